@@ -1,0 +1,1 @@
+"""From files to labelled views and pairs. Importable without torch."""

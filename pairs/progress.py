@@ -1,0 +1,45 @@
+"""Progress on standard error: a bar on a terminal, an occasional line in a log file."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_SECONDS_BETWEEN_LINES = 20
+
+
+class Bar:
+    def __init__(self, display: Progress, title: str, total: int, done: int) -> None:
+        self._display = display
+        self._id = display.add_task(title, total=total, completed=done, note="")
+        self._last_line = time.monotonic()
+
+    def advance(self, count: int = 1, note: str | None = None) -> None:
+        """Count ``count`` more as done. ``note`` stands beside the bar until the next one."""
+        task = self._display.tasks[0]
+        self._display.update(self._id, advance=count, note=task.fields["note"] if note is None else note)
+        if self._display.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            left = timedelta(seconds=round(task.time_remaining or 0))
+            console.print(f"{task.description} {task.completed}/{task.total}, {left} left {task.fields['note']}")
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Bar]:
+    display = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left {task.fields[note]}", markup=False),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    with display:
+        yield Bar(display, title, total, done)
