@@ -25,7 +25,9 @@ class Bar:
         if self._display.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             left = timedelta(seconds=round(task.time_remaining or 0))
-            console.print(f"{task.description} {task.completed}/{task.total}, {left} left {task.fields['note']}")
+            console.print(
+                f"{task.description} {task.completed}/{task.total}, {left} left {task.fields['note']}"
+            )
 
 
 @contextmanager
@@ -43,3 +45,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Bar]:
     )
     with display:
         yield Bar(display, title, total, done)
+
+
+def warn(message: str) -> None:
+    console.print(f"Warning: {message}", style="yellow")

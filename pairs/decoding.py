@@ -1,0 +1,73 @@
+"""From manifest rows to pixels, on all cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pairs import images
+from pairs.errors import InputError
+from pairs.manifest import column
+from pairs.progress import progress
+
+T = TypeVar("T")
+_CHUNK = 256
+
+
+def addresses(manifest: pd.DataFrame) -> pd.DataFrame:
+    """All that decides a row's pixels, besides the files' contents."""
+    cropped = column(manifest, "crop").notna()
+    return pd.DataFrame(
+        {
+            "path": manifest["path"],
+            "mask": column(manifest, "mask").where(cropped),
+            "sequence": column(manifest, "sequence").fillna(manifest["path"]).where(cropped),
+        }
+    ).reset_index(drop=True)
+
+
+def decode_rows(manifest: pd.DataFrame, size: int, fit: images.Fit) -> Iterator[np.ndarray | InputError]:
+    """For each row in order, uint8 (size, size, 3), or the reason why not."""
+    table = addresses(manifest)
+    paths = table["path"].tolist()
+    crops = _crops(table.dropna(subset="mask"))
+
+    def pixels(row: int) -> np.ndarray:
+        if row not in crops:
+            return images.load(paths[row], size, fit)
+        if isinstance(crop := crops[row], InputError):
+            raise crop
+        return images.square(images.crop_around(images.decode(paths[row]), *crop), size, fit)
+
+    return _each("Decoding images", pixels, len(table))
+
+
+def _crops(masked: pd.DataFrame) -> dict[int, tuple[images.Box, int] | InputError]:
+    """Each row's box and side. A sequence has one side, its largest box's, so that a pair keeps its scale."""
+    masks = masked["mask"].tolist()
+    boxes = list(_each("Reading masks", lambda place: images.mask_box(masks[place]), len(masks)))
+    own = [0 if isinstance(box, InputError) else max(box[2] - box[0], box[3] - box[1]) for box in boxes]
+    sides = pd.Series(own, masked.index, dtype=int).groupby(masked["sequence"]).transform("max")
+    return {
+        row: box if isinstance(box, InputError) else (box, int(side))
+        for row, box, side in zip(masked.index, boxes, sides, strict=True)
+    }
+
+
+def _each(title: str, work: Callable[[int], T], count: int) -> Iterator[T | InputError]:
+    def attempt(item: int) -> T | InputError:
+        try:
+            return work(item)
+        except InputError as error:
+            return InputError(str(error))  # without the traceback, which would keep the image alive
+
+    def chunks() -> Iterable[range]:
+        return (range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK))
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool, progress(title, count) as bar:
+        for chunk in chunks():
+            yield from pool.map(attempt, chunk)
+            bar.advance(len(chunk))

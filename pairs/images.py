@@ -1,0 +1,87 @@
+"""From an image file to a square of RGB pixels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from pairs.errors import InputError
+
+Fit = Literal["pad", "crop", "stretch"]
+Box = tuple[int, int, int, int]
+
+MAX_PIXELS = 250_000_000
+# Pillow's own limit lies below a 200-megapixel phone photograph.
+if Image.MAX_IMAGE_PIXELS:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"more than {MAX_PIXELS:,} pixels")
+            yield image
+    except UnidentifiedImageError:
+        raise InputError(f"Cannot read {path} (not an image)") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read {path} ({getattr(error, 'strerror', None) or error})") from None
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """Upright, 8 bits a channel, with anything transparent laid on white."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def decode(path: str | Path, for_size: int | None = None) -> Image.Image:
+    """Read an image file. With ``for_size``, a large JPEG is decoded no finer than that size needs."""
+    with _opened(path) as image:
+        if for_size:
+            image.draft(None, (2 * for_size, 2 * for_size))
+        return to_rgb(image)
+
+
+def square(image: Image.Image, size: int, fit: Fit = "pad") -> np.ndarray:
+    """uint8 (size, size, 3). ``pad`` fills with the colour of the image's border; ``crop`` keeps the centre."""
+    if fit == "crop":
+        return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR))
+    scale = size / max(image.size)
+    width, height = (size if fit == "stretch" else max(1, round(side * scale)) for side in image.size)
+    pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    if width == height == size:
+        return pixels
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    canvas = np.full((size, size, 3), np.median(border, axis=0), np.uint8)
+    top, left = (size - height) // 2, (size - width) // 2
+    canvas[top : top + height, left : left + width] = pixels
+    return canvas
+
+
+def load(path: str | Path, size: int, fit: Fit = "pad") -> np.ndarray:
+    return square(decode(path, size), size, fit)
+
+
+def mask_box(path: str | Path) -> Box:
+    """Left, top, right and bottom of what a mask marks. Masks are 0 or 1 as often as 0 or 255."""
+    with _opened(path) as image:
+        mask = np.asarray(ImageOps.exif_transpose(image).convert("L"))
+    box = Image.fromarray(mask > mask.max() // 2).getbbox()
+    if box is None:
+        raise InputError(f"Cannot crop by {path} (the mask is empty)")
+    return box
+
+
+def crop_around(image: Image.Image, box: Box, side: int) -> Image.Image:
+    """A square of ``side`` pixels centred on ``box``, moved as little as keeps it inside the image."""
+    left = max(0, min((box[0] + box[2] - side) // 2, image.width - side))
+    top = max(0, min((box[1] + box[3] - side) // 2, image.height - side))
+    return image.crop((left, top, min(left + side, image.width), min(top + side, image.height)))

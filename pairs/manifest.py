@@ -1,0 +1,107 @@
+"""The manifest: a table with one row an image, and the only thing a reader produces."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from natsort import index_natsorted, ns
+
+from pairs.errors import InputError, some
+
+TEXT_COLUMNS = ("path", "category", "object", "sequence", "pose", "mask", "crop", "draw", "split")
+INTEGER_COLUMNS = ("frame", "camera", "rotation", "background", "light", "focus")
+ANGLE_COLUMNS = ("azimuth", "elevation")
+COLUMNS = TEXT_COLUMNS + INTEGER_COLUMNS + ANGLE_COLUMNS
+SPLITS = ("train", "val", "test", "unseen", "unused")
+SPLIT_NAMES = {name: name for name in SPLITS} | {
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a reader found.
+
+    ``scheme`` is the pairing that suits the format, if any does. ``problems`` are sentences for the user
+    about what was left out or assumed.
+    """
+
+    format: str
+    manifest: pd.DataFrame
+    scheme: str | None = None
+    problems: list[str] = field(default_factory=list)
+
+    def with_rows(self, manifest: pd.DataFrame, *problems: str) -> "Source":
+        return replace(self, manifest=manifest.reset_index(drop=True), problems=[*self.problems, *problems])
+
+
+def has(manifest: pd.DataFrame, *columns: str) -> bool:
+    """Whether some row has a value in each of these columns."""
+    return set(columns) <= set(manifest) and bool(manifest[list(columns)].notna().all(axis=1).any())
+
+
+def column(manifest: pd.DataFrame, name: str) -> pd.Series:
+    """A column, all empty if the manifest lacks it."""
+    return manifest[name] if name in manifest else pd.Series(None, manifest.index, dtype=_dtype(name))
+
+
+def names(values: pd.Series) -> list[str]:
+    """The distinct values in natural order (``obj2`` before ``obj10``): the order of classes."""
+    distinct = sorted(values.dropna().unique())
+    return [str(distinct[i]) for i in index_natsorted(distinct)]
+
+
+def codes(values: pd.Series, classes: list[str] | None = None) -> np.ndarray:
+    """Each value's place among ``classes``, or -1 where it is empty or not among them."""
+    return pd.Index(names(values) if classes is None else classes).get_indexer(values).astype(np.int64)
+
+
+def directions(manifest: pd.DataFrame) -> np.ndarray:
+    """Unit viewing directions, (rows, 3). NaN without an azimuth; an empty elevation counts as level."""
+    azimuth = np.radians(column(manifest, "azimuth").to_numpy(float))
+    elevation = np.radians(column(manifest, "elevation").fillna(0).to_numpy(float))
+    flat = np.cos(elevation)
+    return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation) + 0 * azimuth], axis=1)
+
+
+def normalise(table: pd.DataFrame) -> pd.DataFrame:
+    """Give a reader's table its types, its row order, and names that are unique across the table.
+
+    Rows are sorted so that a split or a batch never depends on the order in which files were listed.
+    """
+    known = [name for name in COLUMNS if name in table and table[name].notna().any()]
+    extra = [name for name in table if name not in COLUMNS]
+    manifest = table[known + extra].astype({name: _dtype(name) for name in known})
+    manifest = manifest.sort_values([name for name in ("path", "frame") if name in known], ignore_index=True)
+    if "object" in manifest:
+        manifest["object"] = _qualified(manifest, "object", within="category")
+        manifest["sequence"] = column(manifest, "sequence").fillna(manifest["object"])
+    if "sequence" in manifest:
+        owner = "object" if "object" in manifest else "category"
+        manifest["sequence"] = _qualified(manifest, "sequence", within=owner)
+    return manifest
+
+
+def number_frames(manifest: pd.DataFrame) -> pd.DataFrame:
+    """Number each sequence's images 0, 1, 2 ... in the natural order of their paths."""
+    ordered = manifest.iloc[index_natsorted(manifest["path"], alg=ns.PATH | ns.IGNORECASE)]
+    return manifest.assign(frame=ordered.groupby("sequence").cumcount().astype("Int64"))
+
+
+def _dtype(name: str) -> str:
+    return "Int64" if name in INTEGER_COLUMNS else "float64" if name in ANGLE_COLUMNS else "object"
+
+
+def _qualified(manifest: pd.DataFrame, name: str, within: str) -> pd.Series:
+    """Object ``1`` in two categories is two objects, ``cup/1`` and ``dog/1``. Unique names stay as they are."""
+    values, owners = manifest[name], column(manifest, within)
+    shared = owners.groupby(values).transform("nunique") > 1
+    if (orphans := shared & owners.isna()).any():
+        raise InputError(
+            f"More than one {within} has the {name} '{values[orphans].iloc[0]}', so these images need their "
+            f"{within} filled in: {some(manifest['path'][orphans])}."
+        )
+    return values.mask(shared, owners[shared] + "/" + values[shared])

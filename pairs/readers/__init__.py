@@ -1,0 +1,77 @@
+"""From a SOURCE to a manifest. A new dataset is one file here and one line in ``READERS``."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from pairs.errors import InputError, unknown
+from pairs.files import IMAGE_SUFFIXES, is_image
+from pairs.manifest import Source, normalise
+from pairs.readers import coil, eth80, folders, ilab, rgbd, spreadsheet
+from pairs.readers.listing import Listing
+from pairs.table import find_header, read_text
+
+
+class Reader(NamedTuple):
+    read: Callable[[Listing], Source]
+    recognises: Callable[[Listing], bool] | None = None
+
+
+# Formats are tried in this order. What none recognises is read by its folders.
+READERS = {
+    "ilab": Reader(ilab.read, ilab.recognises),
+    "rgbd": Reader(rgbd.read, rgbd.recognises),
+    "eth80": Reader(eth80.read, eth80.recognises),
+    "coil100": Reader(coil.read_100, coil.recognises_100),
+    "coil20": Reader(coil.read_20, coil.recognises_20),
+    "folders": Reader(partial(folders.read, layout="folders")),
+    "objects": Reader(partial(folders.read, layout="objects")),
+    "classes": Reader(partial(folders.read, layout="classes")),
+    "images": Reader(folders.read_images),
+}
+FORMATS = (*READERS, "manifest")
+
+
+def read_source(source: str | Path, format: str | None = None) -> Source:
+    """Read a folder, a manifest or a text file of image paths. No image is opened."""
+    path = Path(os.path.normpath(Path(source).expanduser().absolute()))
+    if format is not None and format not in FORMATS:
+        raise unknown("--format", format, FORMATS)
+    if not path.exists():
+        raise InputError(f"{source} does not exist. Give a folder of images, a manifest or a list of paths.")
+    if format in (None, "manifest") and (table := _manifest_file(path, insist=format is not None)):
+        return spreadsheet.read(table)
+    listing = Listing.of_folder(path) if path.is_dir() else Listing.of_text(path)
+    found = _reader(listing, format)(listing)
+    if found.manifest.empty:
+        raise InputError(
+            f"{source} has {found.format} names, but only of masks or of frames that are not used."
+        )
+    return found.with_rows(normalise(found.manifest))
+
+
+def _manifest_file(path: Path, insist: bool) -> Path | None:
+    if path.is_dir():
+        tables = (
+            file for file in sorted(path.iterdir()) if file.name.lower() in ("manifest.csv", "manifest.tsv")
+        )
+        return next(tables, path / "manifest.csv" if insist else None)
+    if is_image(path.name):
+        raise InputError(f"{path} is a single image. Give its folder, a manifest or a list of paths.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and give that file.")
+    is_table = insist or path.suffix.lower() in (".csv", ".tsv") or find_header(read_text(path), "path")
+    return path if is_table else None
+
+
+def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]:
+    if listing.images.empty:
+        raise InputError(
+            f"{listing.origin} holds no images. Their names must end in {' '.join(IMAGE_SUFFIXES)}."
+        )
+    if format is not None:
+        return READERS[format].read
+    known = (reader.read for reader in READERS.values() if reader.recognises and reader.recognises(listing))
+    return next(known, folders.read_any)

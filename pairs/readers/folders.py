@@ -1,0 +1,71 @@
+"""Images whose folders say what they show, with or without ``train/``, ``val/`` and ``test/`` on top."""
+
+import pandas as pd
+
+from pairs.errors import InputError, some
+from pairs.manifest import SPLIT_NAMES, Source, normalise, number_frames
+from pairs.readers.listing import Listing
+
+FRAME_SCHEME = "gaps:1,2,4"
+_LEVELS = {
+    "folders": ("category", "object", "sequence"),
+    "objects": ("object", "sequence"),
+    "classes": ("category",),
+}
+
+
+def read_any(listing: Listing) -> Source:
+    """Choose among the layouts by how deep the images lie."""
+    folders, split = _folders(listing)
+    depth = _usual_depth(folders)
+    if depth != 1:
+        return read(listing, "folders") if depth else read_images(listing)
+    if split is not None:
+        return read(listing, "classes")
+    source = read(listing, "objects")
+    note = "Each folder is taken as one object. If each is a class of many objects, pass --format classes."
+    return source.with_rows(source.manifest, note)
+
+
+def read_images(listing: Listing) -> Source:
+    return Source("images", pd.DataFrame({"path": listing.images}))
+
+
+def read(listing: Listing, layout: str) -> Source:
+    levels = _LEVELS[layout]
+    folders, split = _folders(listing)
+    depth = _usual_depth(folders)
+    needed = levels[: levels.index("object") + 1] if "object" in levels else levels
+    if depth < len(needed) or (depth > len(levels) and layout != "classes"):
+        raise InputError(
+            f"Expected {'/'.join(needed)}/image below {listing.root}, but most images lie {depth} folders "
+            "deep. Name the folder that holds that layout, or list the images in a CSV manifest."
+        )
+    fits = folders.map(len) >= 1 if layout == "classes" else folders.map(len) == depth
+    table = pd.DataFrame({"path": listing.images, "split": split})[fits]
+    for place, level in enumerate(levels[:depth]):
+        table[level] = folders[fits].str[place]
+    problems = []
+    if not fits.all():
+        problems.append(
+            f"Left out, because not in {'/'.join(levels[:depth])}/: {some(listing.images[~fits])}."
+        )
+    if "object" not in table:
+        return Source(layout, table, None, problems)
+    return Source(layout, number_frames(normalise(table)), FRAME_SCHEME, problems)
+
+
+def _folders(listing: Listing) -> tuple[pd.Series, pd.Series | None]:
+    """Each image's folders below the root, and its split if the top folders are splits."""
+    start = len(listing.root.rstrip("/")) + 1
+    folders = listing.images.map(lambda path: path[start:].split("/")[:-1])
+    split = folders.map(lambda parts: SPLIT_NAMES.get(parts[0].lower()) if parts else None)
+    tops = set(split[folders.map(len) > 0].fillna("other"))
+    # A lone train/ may be a category of railway trains.
+    if "train" in tops and len(tops) > 1 and "other" not in tops:
+        return folders.str[1:], split
+    return folders, None
+
+
+def _usual_depth(folders: pd.Series) -> int:
+    return int(folders.map(len).mode().min())

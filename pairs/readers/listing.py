@@ -1,0 +1,86 @@
+"""The files of a source, from a folder or from a text file of paths. Readers go by these names."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from pairs.errors import InputError, some
+from pairs.files import is_hidden, is_image, walk
+from pairs.table import read_text
+
+_SAMPLED_NAMES = 2000
+
+
+def absolute(path: str, folder: Path) -> str:
+    """A path as a user wrote it in a file in ``folder``, made absolute."""
+    return posixpath.normpath(posixpath.join(folder.as_posix(), path.replace("\\", "/")))
+
+
+@dataclass(frozen=True)
+class Listing:
+    """``origin`` is what the user named, and ``root`` the folder that holds all ``files``."""
+
+    origin: Path
+    root: str
+    files: list[str]
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> "Listing":
+        return cls(folder, folder.as_posix(), list(walk(folder)))
+
+    @classmethod
+    def of_text(cls, path: Path) -> "Listing":
+        lines = (line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n"))
+        visible = (line for line in lines if line and not _is_hidden_path(line))
+        files = sorted({absolute(line, path.parent) for line in visible if not line.startswith("# ")})
+        images = [file for file in files if is_image(file)] or [path.as_posix()]
+        return cls(path, posixpath.commonpath([posixpath.dirname(images[i]) for i in (0, -1)]), files)
+
+    @cached_property
+    def images(self) -> pd.Series:
+        return pd.Series([file for file in self.files if is_image(file)], dtype=object)
+
+    @cached_property
+    def stems(self) -> pd.Series:
+        """Each image's name without folder and extension."""
+        return pd.Series([path[path.rfind("/") + 1 : path.rfind(".")] for path in self.images], dtype=object)
+
+    def mostly_named(self, pattern: re.Pattern[str]) -> bool:
+        """Whether most images have such a name.
+
+        A dataset's names are unique. Names that recur from folder to folder are a camera's, and then the
+        folders carry the meaning.
+        """
+        sample = self.stems[:: 1 + len(self.stems) // _SAMPLED_NAMES]
+        if sum(bool(pattern.fullmatch(stem)) for stem in sample) * 2 <= len(sample):
+            return False
+        return self.stems.nunique() * 2 > len(self.stems)
+
+    def parse(self, pattern: re.Pattern[str], example: str) -> tuple[pd.DataFrame, list[str]]:
+        """``path``, ``stem`` and the pattern's named groups for each image that fits, and what was left out."""
+        matches = [pattern.fullmatch(stem) for stem in self.stems]
+        fits = pd.Series([match is not None for match in matches], dtype=bool)
+        if not fits.any():
+            raise InputError(f"No image in {self.origin} has a name like {example}. Check --format.")
+        groups = [match.groups() for match in matches if match]
+        table = pd.DataFrame(groups, index=fits.index[fits], columns=list(pattern.groupindex), dtype=object)
+        table = table.assign(path=self.images[fits], stem=self.stems[fits])
+        again = table["stem"].duplicated()
+        problems = []
+        if not fits.all():
+            problems.append(f"Left out, because not named like {example}: {some(self.images[~fits])}.")
+        if again.any():
+            problems.append(
+                f"Left out, because another file has the same name: {some(table['path'][again])}."
+            )
+        return table[~again], problems
+
+
+def _is_hidden_path(path: str) -> bool:
+    """A listed path may lead through a hidden folder such as ``.cache``, but not end in one."""
+    parts = path.split("/")
+    return any(is_hidden(part) for part in parts[-2:]) or "__MACOSX" in parts

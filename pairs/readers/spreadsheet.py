@@ -1,0 +1,123 @@
+"""A user's own manifest, as a CSV or TSV file."""
+
+import unicodedata
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pairs.errors import InputError, some
+from pairs.manifest import (
+    ANGLE_COLUMNS,
+    COLUMNS,
+    INTEGER_COLUMNS,
+    SPLIT_NAMES,
+    SPLITS,
+    Source,
+    column,
+    has,
+    normalise,
+    number_frames,
+)
+from pairs.readers.folders import FRAME_SCHEME
+from pairs.readers.listing import absolute
+from pairs.table import parse_table, read_text
+
+_NO_NUMBER = {"na", "n/a", "#n/a", "nan", "none", "null", "-", "?"}
+_SYNONYMS = {"class": "category", "label": "category", "instance": "object", "angle": "azimuth"}
+_LARGEST_INTEGER = 10**9
+
+
+def read(path: Path) -> Source:
+    table = parse_table(read_text(path), path, key="path")
+    if table.empty:
+        raise InputError(f"{path} has a header but no rows. Add one row for each image.")
+    _require(path, table["path"], table["path"].notna(), "the path is empty. Fill it in or delete the row")
+    for name in table:
+        table[name] = _parsed(path, table[name])
+    if has(table, "crop"):
+        _require(
+            path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by"
+        )
+    problems = _misnamed_columns(path, table)
+    if (again := table.duplicated()).any():
+        problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
+        table = table[~again]
+    address = ["path", "frame"] if has(table, "draw", "frame") else ["path"]
+    _require(
+        path, table["path"], ~table.duplicated(address), "an earlier row has this image. Keep one of them"
+    )
+    manifest = normalise(table)
+    if has(manifest, "sequence") and not any(
+        has(manifest, name) for name in ("frame", "azimuth", "rotation")
+    ):
+        manifest = number_frames(manifest)
+    return Source("manifest", manifest, _default_scheme(manifest), problems)
+
+
+def _default_scheme(manifest: pd.DataFrame) -> str | None:
+    if has(manifest, "sequence", "camera", "rotation"):
+        return "ilab-18"
+    if has(manifest, "sequence", "azimuth"):
+        return "neighbours"
+    return FRAME_SCHEME if has(manifest, "sequence", "frame") else None
+
+
+def _parsed(path: Path, cells: pd.Series) -> pd.Series:
+    """One column, from text to its values."""
+    if cells.name in ("path", "mask"):
+        return cells.map(lambda cell: absolute(cell, path.parent), na_action="ignore")
+    if cells.name in ("category", "object", "sequence", "pose"):
+        return cells.map(lambda cell: unicodedata.normalize("NFC", cell), na_action="ignore")
+    if cells.name == "split":
+        return _chosen(path, cells, SPLIT_NAMES, f"the split must be one of {', '.join(SPLITS)}")
+    if cells.name == "crop":
+        return _chosen(path, cells, {"mask": "mask"}, "crop must be 'mask' or empty")
+    return _numbers(path, cells) if cells.name in INTEGER_COLUMNS + ANGLE_COLUMNS else cells
+
+
+def _chosen(path: Path, cells: pd.Series, choices: dict[str, str], complaint: str) -> pd.Series:
+    values = cells.map(lambda cell: choices.get(cell.lower()), na_action="ignore")
+    _require(path, cells, cells.isna() | values.notna(), complaint)
+    return values
+
+
+def _numbers(path: Path, cells: pd.Series) -> pd.Series:
+    text = cells.fillna("").astype(str).str.lower()
+    empty = text.isin(_NO_NUMBER | {""})
+    text = text.str.rstrip("° ").str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    values = pd.to_numeric(text.mask(empty), errors="coerce").astype(float)
+    _require(path, cells, empty | np.isfinite(values), f"{cells.name} must be a number")
+    if cells.name in INTEGER_COLUMNS:
+        # 1,000 and 1.000 are a thousand in one country and one in the next.
+        grouped = text.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}")
+        whole = (values % 1 == 0) & values.between(0, _LARGEST_INTEGER) & ~grouped
+        complaint = f"{cells.name} must be a whole number from 0 to {_LARGEST_INTEGER}, in digits alone"
+        _require(path, cells, empty | whole, complaint)
+    if cells.name == "elevation":
+        _require(path, cells, empty | (values.abs() <= 90), "elevation must be from -90 to 90 degrees")
+    return values
+
+
+def _require(path: Path, cells: pd.Series, good: pd.Series, complaint: str) -> None:
+    if not good.all():
+        bad = cells[~good]
+        shown = f" ('{bad.iloc[0]}')" if pd.notna(bad.iloc[0]) else ""
+        raise InputError(f"{path}, row {some(bad.index)}{shown}: {complaint}.")
+
+
+def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
+    absent = [name for name in COLUMNS if name not in table]
+    problems = []
+    for name in (name for name in table if name not in COLUMNS):
+        guesses = [
+            _SYNONYMS.get(name),
+            *name.replace("_", " ").split(),
+            *get_close_matches(name, absent, 1, 0.75),
+        ]
+        if meant := next((guess for guess in guesses if guess in absent), None):
+            problems.append(
+                f"{path}: the column '{name}' is not used. If it holds the {meant}, rename it '{meant}'."
+            )
+    return problems

@@ -1,0 +1,98 @@
+"""The packed store: a source's images decoded once into one memory-mapped uint8 array.
+
+It is a cache. Deleting it costs only the time to decode again.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from pairs.decoding import addresses, decode_rows
+from pairs.errors import InputError
+from pairs.files import write_text
+from pairs.images import Fit
+
+# Raise this when decoding changes, so that no older store is served.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Store:
+    """``images`` is (rows, size, size, 3) RGB. ``failures`` says why a row is blank."""
+
+    images: np.ndarray
+    failures: dict[int, str]
+    checksum: str
+    path: Path
+
+    @property
+    def readable(self) -> np.ndarray:
+        rows = np.ones(len(self.images), bool)
+        rows[list(self.failures)] = False
+        return rows
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DISCNN_CACHE") or user_cache_path("discnn"))
+
+
+def pack(manifest: pd.DataFrame, size: int, fit: Fit = "pad") -> Store:
+    """Open the store of these rows, and fill it first if it is missing or a file has changed."""
+    table = addresses(manifest)
+    folder = cache_folder() / _digest([FORMAT_VERSION, size, fit, *table["path"]])
+    files = pd.concat([table["path"], table["mask"].dropna()]).unique()
+    key = _digest([*table.itertuples(index=False, name=None), *map(_stamp, files)])
+    pixels, index = folder / f"{key}.pixels", folder / f"{key}.json"
+    shape = (len(table), size, size, 3)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (index.exists() and pixels.exists() and pixels.stat().st_size == np.prod(shape)):
+            for stale in [*folder.glob("*.json"), *folder.glob("*.pixels")]:
+                stale.unlink()
+            write_text(index, json.dumps(_fill(pixels, manifest, size, fit)))
+        found = json.loads(index.read_text(encoding="utf-8"))
+        images = np.memmap(pixels, np.uint8, "r", shape=shape)
+    return Store(images, {int(row): why for row, why in found["failures"].items()}, found["checksum"], pixels)
+
+
+def _fill(target: Path, manifest: pd.DataFrame, size: int, fit: Fit) -> dict[str, object]:
+    blank = np.zeros((size, size, 3), np.uint8)
+    needed, free = len(manifest) * blank.nbytes, shutil.disk_usage(target.parent).free
+    if needed > free:
+        raise InputError(
+            f"The decoded images need {needed / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB free. "
+            "Set DISCNN_CACHE to a folder on a larger disk, or lower --size."
+        )
+    failures, checksum = {}, hashlib.sha256()
+    with target.open("wb") as file:
+        for row, image in enumerate(decode_rows(manifest, size, fit)):
+            if isinstance(image, InputError):
+                failures[row], image = str(image), blank
+            file.write(data := image.tobytes())
+            checksum.update(data)
+    return {"failures": failures, "checksum": checksum.hexdigest()}
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    """The change time also catches a file that was replaced with its old modification time kept."""
+    try:
+        stat = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _digest(items: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for item in items:
+        digest.update(f"{item!a}\n".encode())
+    return digest.hexdigest()[:24]
