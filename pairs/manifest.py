@@ -1,5 +1,6 @@
 """The manifest: a table with one row an image, and the only thing a reader produces."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -76,6 +77,12 @@ def normalise(table: pd.DataFrame) -> pd.DataFrame:
     extra = [name for name in table if name not in COLUMNS]
     manifest = table[known + extra].astype({name: _dtype(name) for name in known})
     manifest = manifest.sort_values([name for name in ("path", "frame") if name in known], ignore_index=True)
+    for name in {"category", "object", "sequence", "pose"} & set(known):
+        # macOS spells an accent in a folder name as two characters, and a spreadsheet as one.
+        spelled = {
+            text: unicodedata.normalize("NFC", text.strip()) for text in manifest[name].dropna().unique()
+        }
+        manifest[name] = manifest[name].map(spelled).astype(object)
     if "object" in manifest:
         manifest["object"] = _qualified(manifest, "object", within="category")
         manifest["sequence"] = column(manifest, "sequence").fillna(manifest["object"])

@@ -4,12 +4,14 @@ It is a cache. Deleting it costs only the time to decode again.
 """
 
 import hashlib
+import io
 import json
 import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -32,7 +34,7 @@ class Store:
     images: np.ndarray
     failures: dict[int, str]
     checksum: str
-    path: Path
+    path: Path | None = None
 
     @property
     def readable(self) -> np.ndarray:
@@ -64,22 +66,33 @@ def pack(manifest: pd.DataFrame, size: int, fit: Fit = "pad") -> Store:
     return Store(images, {int(row): why for row, why in found["failures"].items()}, found["checksum"], pixels)
 
 
+def decode_now(manifest: pd.DataFrame, size: int, fit: Fit = "pad") -> Store:
+    """A store in memory, for a few images that are not worth keeping."""
+    buffer = io.BytesIO()
+    failures, checksum = _write(buffer, manifest, size, fit)
+    return Store(np.frombuffer(buffer.getvalue(), np.uint8).reshape(-1, size, size, 3), failures, checksum)
+
+
 def _fill(target: Path, manifest: pd.DataFrame, size: int, fit: Fit) -> dict[str, object]:
-    blank = np.zeros((size, size, 3), np.uint8)
-    needed, free = len(manifest) * blank.nbytes, shutil.disk_usage(target.parent).free
+    needed, free = len(manifest) * size * size * 3, shutil.disk_usage(target.parent).free
     if needed > free:
         raise InputError(
             f"The decoded images need {needed / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB free. "
             "Set DISCNN_CACHE to a folder on a larger disk, or lower --size."
         )
-    failures, checksum = {}, hashlib.sha256()
     with target.open("wb") as file:
-        for row, image in enumerate(decode_rows(manifest, size, fit)):
-            if isinstance(image, InputError):
-                failures[row], image = str(image), blank
-            file.write(data := image.tobytes())
-            checksum.update(data)
-    return {"failures": failures, "checksum": checksum.hexdigest()}
+        failures, checksum = _write(file, manifest, size, fit)
+    return {"failures": failures, "checksum": checksum}
+
+
+def _write(file: BinaryIO, manifest: pd.DataFrame, size: int, fit: Fit) -> tuple[dict[int, str], str]:
+    failures, checksum = {}, hashlib.sha256()
+    for row, image in enumerate(decode_rows(manifest, size, fit)):
+        if isinstance(image, InputError):
+            failures[row], image = str(image), np.zeros((size, size, 3), np.uint8)
+        file.write(data := image.tobytes())
+        checksum.update(data)
+    return failures, checksum.hexdigest()
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

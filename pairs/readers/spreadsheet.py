@@ -1,6 +1,5 @@
 """A user's own manifest, as a CSV or TSV file."""
 
-import unicodedata
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -68,8 +67,6 @@ def _parsed(path: Path, cells: pd.Series) -> pd.Series:
     """One column, from text to its values."""
     if cells.name in ("path", "mask"):
         return cells.map(lambda cell: absolute(cell, path.parent), na_action="ignore")
-    if cells.name in ("category", "object", "sequence", "pose"):
-        return cells.map(lambda cell: unicodedata.normalize("NFC", cell), na_action="ignore")
     if cells.name == "split":
         return _chosen(path, cells, SPLIT_NAMES, f"the split must be one of {', '.join(SPLITS)}")
     if cells.name == "crop":

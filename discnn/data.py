@@ -1,0 +1,124 @@
+"""From a source and settings to what training needs: a split manifest, pairs, labels and packed images."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from discnn.methods import METHODS
+from discnn.settings import DataSettings, Settings
+from pairs.audit import label_problems, unreadable
+from pairs.errors import InputError
+from pairs.manifest import Source, column
+from pairs.progress import warn
+from pairs.readers import ilab, read_source, rgbd
+from pairs.schemes import Pairs, make_pairs
+from pairs.splits import split_objects
+from pairs.store import Store, pack
+
+
+@dataclass(frozen=True)
+class Data:
+    """``manifest`` has a ``split`` column. ``store`` and ``pairs`` are indexed by its rows."""
+
+    manifest: pd.DataFrame
+    store: Store
+    pairs: Pairs
+
+    def rows(self, *splits: str) -> np.ndarray:
+        """A boolean for each row."""
+        return self.manifest["split"].isin(splits).to_numpy()
+
+    def fingerprint(self) -> str:
+        """Changes with any pixel, label or split, but not when the folder is moved."""
+        labels = pd.DataFrame(
+            {name: column(self.manifest, name) for name in ("category", "object", "pose", "split")}
+        )
+        digest = hashlib.sha256(f"{self.store.checksum}{labels.to_csv()!a}".encode())
+        for array in (self.pairs.left, self.pairs.right, self.pairs.label):
+            digest.update(array.astype(np.int64).tobytes())
+        return digest.hexdigest()
+
+
+def read_subset(source: str | Path, settings: DataSettings) -> Source:
+    """Read a source, keep the recipe's part of it, and warn of what was left out."""
+    found = ilab.subset(
+        read_source(source, settings.format),
+        settings.ilab_categories,
+        settings.ilab_light,
+        settings.ilab_focus,
+        settings.ilab_first_background,
+    )
+    for problem in found.problems:
+        warn(problem)
+    return found
+
+
+def _test_objects(settings: DataSettings) -> list[str] | None:
+    if settings.test_instances is None:
+        if settings.trial != 1:
+            raise InputError("--trial needs --test-instances, the file that lists the trials.")
+        return None
+    return rgbd.read_trial(Path(settings.test_instances), settings.trial)
+
+
+def _pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
+    if scheme is None:
+        raise InputError(
+            "This source does not say which images show the same object, so there are no pairs. Sort them "
+            "into category/object/ folders, add an 'object' column, or train with --method baseline."
+        )
+    return make_pairs(manifest, scheme, settings.neighbour_degrees)
+
+
+def count_pairs(source: str | Path, settings: DataSettings) -> dict[str, int]:
+    """Labels, pairs and images, from names alone. Only a trial's objects are held out."""
+    found = read_subset(source, settings)
+    kept = np.ones(len(found.manifest), bool)
+    if (held_out := _test_objects(settings)) is not None:
+        kept = (split_objects(found.manifest, 0, test_objects=held_out) == "train").to_numpy()
+    pairs = _pairs(found.manifest, settings.scheme or found.scheme, settings).within(kept)
+    return {"labels": len(np.unique(pairs.label)), "pairs": len(pairs), "images": int(kept.sum())}
+
+
+def pack_images(manifest: pd.DataFrame, settings: DataSettings) -> Store:
+    store = pack(manifest, settings.size, settings.fit)
+    if not store.readable.any():
+        raise InputError(f"None of the {len(manifest):,} images can be read. {store.failures[0]}.")
+    for problem in unreadable(store.failures.values()):
+        warn(problem)
+    return store
+
+
+def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
+    """The data, and the settings with the format and scheme that it turned out to have."""
+    data = settings.data
+    found = read_subset(source, data)
+    manifest, scheme = found.manifest, data.scheme or found.scheme
+    for problem in label_problems(manifest):
+        warn(problem)
+    split = split_objects(manifest, settings.seed, data.test_share, data.val_share, _test_objects(data))
+    # The baseline is drawn pairs too, where there are any, so that it meets the same images in the same order.
+    needs_pairs = METHODS[settings.method].transformation
+    pairs = _pairs(manifest, scheme, data) if scheme or needs_pairs else Pairs.none()
+    store = pack_images(manifest, data)
+    loaded = Data(manifest.assign(split=split.where(store.readable, "unused")), store, pairs)
+    if loaded.rows("train").sum() < 2:
+        raise InputError(f"Fewer than two images of {source} are left for training. Check its split.")
+    if needs_pairs and not len(pairs.within(loaded.rows("train"))):
+        raise InputError(f"--scheme {scheme} yields no pair among the training images. Choose another.")
+    trials = data.test_instances and str(Path(data.test_instances).absolute())
+    known = data.model_copy(update={"scheme": scheme, "test_instances": trials})
+    return loaded, settings.model_copy(update={"data": known})
+
+
+def prepare(source: str | Path, settings: DataSettings) -> dict[str, object]:
+    """Fill the store, and say what it holds and where."""
+    store = pack_images(read_subset(source, settings).manifest, settings)
+    return {
+        "images": int(store.readable.sum()),
+        "megabytes": round(store.images.nbytes / 1e6),
+        "store": str(store.path),
+    }

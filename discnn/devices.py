@@ -1,0 +1,32 @@
+"""Choosing the device and the precision."""
+
+import torch
+
+from pairs.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """``auto`` is CUDA, else MPS, else the CPU."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name.lower() == "auto":
+        return torch.device(next(kind for kind, count in counts.items() if count))
+    kind, _, index = name.lower().partition(":")
+    if not (index or "0").isdecimal() or int(index or 0) >= counts.get(kind, 0):
+        here = [
+            kind if count == 1 else f"{kind}:0 to {kind}:{count - 1}"
+            for kind, count in counts.items()
+            if count
+        ]
+        raise InputError(f"--device {name} is not available. This machine has: {', '.join(here)}.")
+    return torch.device(kind, int(index) if index else None)
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """``auto`` is bf16 only where the hardware has it. Emulated, it is far slower than fp32."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"

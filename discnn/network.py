@@ -1,0 +1,109 @@
+"""The one network: an image goes in, an identity code and a pose code come out, and heads read them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from discnn.backbones import build_backbone
+from discnn.backbones.alexnet import initialise
+from discnn.methods import METHODS
+from discnn.settings import Settings
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What each head's outputs stand for. A head with no labels is not built.
+
+    Where the data has no categories, the training objects stand in for them and ``are_objects`` is true.
+    """
+
+    categories: list[str] = field(default_factory=list)
+    transformations: list[str] = field(default_factory=list)
+    poses: list[str] = field(default_factory=list)
+    are_objects: bool = False
+
+
+class Outputs(NamedTuple):
+    """Codes are (images, units). Logits are (images, classes), or (pairs, classes) for the transformation."""
+
+    identity: Tensor
+    pose: Tensor
+    category_logits: Tensor | None
+    transformation_logits: Tensor | None
+    pose_logits: Tensor | None
+
+
+class Heads(nn.Module):
+    """One linear layer a task. The transformation is read from both pose codes of a pair, left first."""
+
+    def __init__(self, identity_units: int, pose_units: int, labels: Labels) -> None:
+        super().__init__()
+
+        def head(inputs: int, classes: list[str]) -> nn.Linear | None:
+            return nn.Linear(inputs, len(classes)) if classes else None
+
+        self.category = head(identity_units, labels.categories)
+        self.transformation = head(2 * pose_units, labels.transformations)
+        self.pose = head(pose_units, labels.poses)
+
+    def forward(self, identity: Tensor, pose: Tensor, left: Tensor, right: Tensor) -> Outputs:
+        return Outputs(
+            identity,
+            pose,
+            self.category and self.category(identity),
+            self.transformation and self.transformation(torch.cat([pose[left], pose[right]], dim=1)),
+            self.pose and self.pose(pose),
+        )
+
+
+class Network(nn.Module):
+    """The two streams of a pair are one call on the stacked views, so they share their weights."""
+
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(self, settings: Settings, labels: Labels) -> None:
+        super().__init__()
+        # The backbone comes first, so that with one seed every method starts from the same weights.
+        backbone = build_backbone(settings.network, settings.data.size)
+        self.parting = METHODS[settings.method].parting
+        self.trunk = backbone.stages
+        self.identity_units = self.pose_units = backbone.features
+        if self.parting == "cut":
+            wanted = round(backbone.features * settings.network.identity_share)
+            self.identity_units = min(max(wanted, 1), backbone.features - 1)
+            self.pose_units = backbone.features - self.identity_units
+        self.heads = Heads(self.identity_units, self.pose_units, labels)
+        if backbone.head_std is not None:
+            initialise(self.heads, backbone.head_std)
+        self._standardise = backbone.standardise
+        self.register_buffer("pixel_mean", torch.zeros(3, 1, 1))
+        self.register_buffer("pixel_std", torch.ones(3, 1, 1))
+
+    def fit_pixel_scale(self, images: Tensor) -> None:
+        """Take each channel's mean and spread from training images, (images, 3, size, size) at 0-255."""
+        std, mean = torch.std_mean(images.float(), dim=(0, 2, 3))
+        self.pixel_mean.copy_(mean.view(3, 1, 1))
+        if self._standardise:
+            self.pixel_std.copy_(std.clamp(min=1).view(3, 1, 1))
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Identity and pose codes of (images, 3, size, size) at 0-255. Where they do not part, they are one."""
+        top = self.trunk((images - self.pixel_mean) / self.pixel_std)
+        if self.parting == "cut":
+            return top[:, : self.identity_units], top[:, self.identity_units :]
+        return top, top
+
+    def forward(self, images: Tensor, left: Tensor, right: Tensor) -> Outputs:
+        """``left`` and ``right``, each (pairs,), say which of the images form pairs."""
+        return self.heads(*self.encode(images), left, right)
+
+    def first_filters(self) -> Tensor | None:
+        """The first convolution's filters, (filters, 3, height, width), each scaled to 0-1."""
+        first = next((layer for layer in self.modules() if isinstance(layer, nn.Conv2d)), None)
+        if first is None or first.in_channels != 3:
+            return None
+        weight = first.weight.detach().float().cpu()
+        return 0.5 + 0.5 * weight / weight.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=1e-12)

@@ -1,0 +1,163 @@
+"""The run folder: its files, and the rules that keep one run from overwriting another."""
+
+import json
+import platform
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+import tomli_w
+from filelock import FileLock, Timeout
+
+from discnn.recipes import parse_assignments, read_toml, resolve
+from discnn.settings import SECTION_OF, Settings
+from pairs.errors import InputError
+from pairs.files import is_hidden, write_text
+from pairs.readers import spreadsheet
+from pairs.table import read_text, write_table
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+_LIBRARIES = ("discnn", "torch", "lightning-fabric", "kornia", "timm", "numpy", "pandas", "pillow")
+
+
+def check_version(path: Path, found: object, known: int) -> None:
+    if not isinstance(found, int):
+        raise InputError(f"{path} has no format version, so discnn did not write it.")
+    if found > known:
+        raise InputError(
+            f"{path} has format version {found}, and this discnn reads up to {known}. Upgrade discnn."
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Run":
+        run = cls(Path(folder))
+        if not run.config.is_file():
+            raise InputError(
+                f"{folder} is not a run folder: it has no config.toml. Give the --out of a train."
+            )
+        check_version(run.config, read_toml(run.config).get("format_version"), FORMAT_VERSION)
+        return run
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "config.toml"
+
+    @property
+    def split(self) -> Path:
+        return self.folder / "split.csv"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.pt"
+
+    @property
+    def model(self) -> Path:
+        return self.folder / MODEL_FILE
+
+    @property
+    def metrics(self) -> Path:
+        return self.folder / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def read_settings(self) -> Settings:
+        return resolve(self.config).model_copy(
+            update={"recipe": read_toml(self.config).get("recipe", "custom")}
+        )
+
+    def read_manifest(self) -> pd.DataFrame:
+        return spreadsheet.read(self.split.absolute()).manifest
+
+    def read_metrics(self) -> dict[str, float]:
+        return json.loads(read_text(self.metrics))
+
+    def write_metrics(self, metrics: Mapping[str, float]) -> None:
+        write_text(self.metrics, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
+
+    def check_usable(self, resume: bool) -> None:
+        """Refuse a folder that holds anything, unless it is a run and is to be resumed."""
+        if self.folder.is_file():
+            raise InputError(f"--out {self.folder} is a file. Name a new folder.")
+        if self.config.exists():
+            if not resume:
+                raise InputError(
+                    f"{self.folder} already holds a run. Pass --resume to go on, or choose another --out."
+                )
+            Run.open(self.folder)
+        elif self.folder.exists() and not all(is_hidden(path.name) for path in self.folder.iterdir()):
+            raise InputError(f"{self.folder} is not empty and holds no run. Choose another --out.")
+
+    def check_same(self, settings: Settings) -> None:
+        before, now = self.read_settings().flat(), settings.flat()
+        free = {"recipe", "test_instances"} | {name for name in now if SECTION_OF[name] == "machine"}
+        if changed := [
+            f"{k} was {before[k]}, not {now[k]}" for k in now if k not in free and before[k] != now[k]
+        ]:
+            raise InputError(
+                f"Cannot resume {self.folder} with other settings: {'; '.join(changed)}. "
+                "Leave those flags out, or choose another --out."
+            )
+
+    @contextmanager
+    def claimed(self, source: str | Path, settings: Settings, resume: bool) -> Iterator[None]:
+        """Create the folder or take it up again, and keep other processes out meanwhile."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another process is training in {self.folder}. Wait for it, or stop it."
+            ) from None
+        with lock:
+            self.check_usable(resume)
+            if self.config.exists():
+                self.check_same(settings)
+            else:
+                self._write_config(source, settings)
+            yield
+
+    def write_manifest(self, manifest: pd.DataFrame) -> None:
+        write_table(manifest, self.split)
+
+    def _write_config(self, source: str | Path, settings: Settings) -> None:
+        config = {
+            "format_version": FORMAT_VERSION,
+            "source": str(Path(source).absolute()),
+            **settings.model_dump(mode="json", exclude_none=True),
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        }
+        write_text(self.config, tomli_w.dumps(config))
+
+
+def settings_from_flags(
+    recipe: str | None, assignments: Iterable[str], flags: Mapping[str, object], resumed: Path | None = None
+) -> Settings:
+    """Settings from a command line. A flag that was not given is None.
+
+    A run to be ``resumed`` stands in for the recipe, so that its flags need not be typed again.
+    """
+    given = {name: value for name, value in flags.items() if value is not None}
+    assigned = parse_assignments(assignments)
+    if twice := given.keys() & assigned.keys():
+        raise InputError(f"'{min(twice)}' is given both as a flag and with --set. Keep one.")
+    if recipe is None and resumed is not None and Run(resumed).config.exists():
+        run = Run.open(resumed)
+        return resolve(run.config, **given, **assigned).model_copy(
+            update={"recipe": run.read_settings().recipe}
+        )
+    return resolve(recipe or "quick", **given, **assigned)

@@ -1,0 +1,18 @@
+"""The ``demo`` command: render a turntable set, train on it and report."""
+
+from pathlib import Path
+
+from discnn.recipes import resolve
+from discnn.run import Run
+from eval.experiment import train
+from pairs.progress import console
+from pairs.render import render_turntable
+
+
+def demo(out: Path, images: int | None = None, steps: int | None = None) -> Run:
+    """Fill ``out/images`` and ``out/run``. Called again on the same folder, it goes on where it was."""
+    settings = resolve("quick") if steps is None else resolve("quick", steps=steps)
+    Run(out / "run").check_usable(resume=True)
+    console.print(f"Rendering toy vehicles into {out / 'images'}.")
+    manifest = render_turntable(out / "images", size=settings.data.size, images=images)
+    return train(manifest, out / "run", settings, resume=True)

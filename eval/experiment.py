@@ -1,0 +1,68 @@
+"""Whole jobs: train and report, or score a finished run."""
+
+from functools import partial
+from pathlib import Path
+
+from discnn.data import load_data
+from discnn.model import load_model
+from discnn.run import Run
+from discnn.settings import Settings
+from discnn.training import Trainer, new_model
+from eval.heldout import HELD_OUT, new_test_views, own_test_views
+from eval.report.run_page import write_run_page
+from eval.scores import score, validate
+from eval.views import Views
+from pairs.errors import InputError, some
+from pairs.manifest import column
+from pairs.progress import warn
+
+
+def train(source: str | Path, out: str | Path, settings: Settings, resume: bool = False) -> Run:
+    """Train, score on the held-out images and write the report. Bad input leaves no folder behind."""
+    run = Run(Path(out))
+    run.check_usable(resume)
+    data, settings = load_data(source, settings)
+    model = new_model(data, settings)
+    with run.claimed(source, settings, resume):
+        trainer = Trainer(run, model, data)
+        run.write_manifest(data.manifest)
+        trainer.fit(partial(validate, data=data))
+        views = Views.of(model, data, *HELD_OUT)
+        notes = _caveats(views)
+        scores = score(views)
+        on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
+        metrics = scores.values() | on_validation | trainer.progress.speeds()
+        write_run_page(run, scores, metrics, trainer.steps, notes)
+        run.write_metrics(metrics)
+    return run
+
+
+def evaluate(
+    folder: str | Path, source: str | Path | None = None, format: str | None = None, device: str = "auto"
+) -> dict[str, float]:
+    """Score a run again, on its own test images or on another source. Nothing in the run folder changes."""
+    run = Run.open(folder)
+    model = load_model(run.folder, device)
+    views = own_test_views(run, model) if source is None else new_test_views(run, model, source, format)
+    _caveats(views)
+    values = score(views).values()
+    if not values:
+        raise InputError("Nothing can be scored: the images have no known category and no two objects.")
+    return run.read_metrics() | values if source is None and run.metrics.exists() else values
+
+
+def _caveats(views: Views) -> list[str]:
+    """Warn of what the scores leave out, and return the same sentences for the report."""
+    labels, notes = views.model.labels, []
+    if not len(views):
+        notes.append(
+            "No image was held out, so there are no scores. Testing needs two objects in a category."
+        )
+    strange = sorted(set(column(views.table, "category").dropna()) - set(labels.categories))
+    if strange and not labels.are_objects:
+        notes.append(
+            f"Category accuracy leaves out the categories that were not trained: {some(strange, 10)}."
+        )
+    for note in notes:
+        warn(note)
+    return notes

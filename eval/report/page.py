@@ -1,0 +1,49 @@
+"""Writing a page, and putting pictures into it."""
+
+import base64
+import io
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image
+
+from pairs.errors import InputError
+from pairs.files import write_text
+
+_SIGNATURE = b'<meta name="generator" content="discnn">'
+_THUMBNAIL = 128
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["count"] = "{:,}".format
+
+
+def check_target(target: Path) -> None:
+    """A page may replace an earlier page of ours, and nothing else."""
+    if target.is_dir():
+        raise InputError(f"--out {target} is a folder. Name a file, such as {target / 'page.html'}.")
+    if target.exists():
+        with target.open("rb") as file:
+            if _SIGNATURE not in file.read(500):
+                raise InputError(f"--out {target} exists and is not a discnn page. Name another file.")
+
+
+def write_page(target: Path, template: str, **content: object) -> None:
+    write_text(target, _TEMPLATES.get_template(template).render(**content))
+
+
+def data_uri(pixels: np.ndarray, format: str = "png") -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, format, quality=90)
+    return f"data:image/{format};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def thumbnail(pixels: np.ndarray) -> str:
+    image = Image.fromarray(pixels)
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    return data_uri(np.asarray(image), "jpeg")

@@ -1,0 +1,122 @@
+"""The parts that pages share: headline figures, matrices and strips of neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from eval.figures import Figure
+from eval.report.page import data_uri, thumbnail
+from eval.retrieval import FAR_DEGREES
+from eval.scores import Scores
+from eval.search import search
+from eval.views import Views
+from pairs.manifest import names
+
+_MOST_LABELLED_CLASSES = 24
+_INK = np.array([31, 95, 166])
+MEANINGS = {
+    "category_accuracy": ("Category accuracy", "The first guess names the image's category."),
+    "category_top5": ("Category, top 5", "One of five guesses names it."),
+    "recall_at_1": ("Recall at 1", "The nearest other image shows the same object."),
+    "recall_at_1_far": (
+        "Recall at 1, far views",
+        f"The same, among views {FAR_DEGREES} degrees or more away.",
+    ),
+    "recall_at_1_other_sequence": (
+        "Recall at 1, other sequences",
+        "The same, outside the image's own sequence.",
+    ),
+    "transformation_accuracy": (
+        "Transformation accuracy",
+        "The pose codes of a pair name its change of view.",
+    ),
+    "distance_ratio": ("Distance ratio", "Distance between classes over distance within them."),
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    title: str
+    meaning: str
+    value: str
+    chance: str | None
+    interval: str | None
+
+
+def headline(name: str, figure: Figure) -> Headline:
+    shown = "{:.2f}".format if name == "distance_ratio" else "{:.1%}".format
+    chance = None if figure.chance is None else shown(figure.chance)
+    interval = figure.interval and " to ".join(map(shown, figure.interval))
+    return Headline(*MEANINGS[name], shown(figure.value), chance, interval)
+
+
+def headlines(scores: Scores) -> dict[str, Headline]:
+    return {name: headline(name, scores.figures[name]) for name in MEANINGS if name in scores.figures}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """``cells`` holds rows of (text, shade from 0 to 1). With too many classes to label, ``picture`` is set."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    cells: list[list[tuple[str, float]]]
+    picture: str | None = None
+
+
+def matrix(
+    values: np.ndarray, rows: Sequence[str], columns: Sequence[str], pattern: str, top: float
+) -> Matrix:
+    """``top`` is the value that gets the darkest shade. NaN is left blank."""
+    shades = np.nan_to_num(values / (top or 1)).clip(0, 1)
+    if max(values.shape) > _MOST_LABELLED_CLASSES:
+        return Matrix(rows, columns, [], data_uri((255 + shades[..., None] * (_INK - 255)).astype(np.uint8)))
+    cells = [
+        [
+            ("" if np.isnan(value) else pattern.format(value), round(float(shade), 2))
+            for value, shade in zip(*row, strict=True)
+        ]
+        for row in zip(values, shades, strict=True)
+    ]
+    return Matrix(rows, columns, cells)
+
+
+def distance_matrix(scores: Scores) -> Matrix | None:
+    if scores.distances is None:
+        return None
+    classes = names(scores.views.table[scores.views.class_column])
+    top = float(np.nanmax(scores.distances))
+    return matrix(
+        scores.distances,
+        classes,
+        classes,
+        "{:.0f}" if top >= 100 else "{:.1f}" if top >= 1 else "{:.2f}",
+        top,
+    )
+
+
+@dataclass(frozen=True)
+class Tile:
+    picture: str
+    caption: str
+    detail: str
+    verdict: str = "query"
+
+
+def tile(views: Views, place: int, verdict: str = "query", distance: float | None = None) -> Tile:
+    row = views.table.iloc[place]
+    name = PurePosixPath(row["path"]).name
+    caption = next((row[key] for key in ("object", "category") if pd.notna(row.get(key))), name)
+    detail = name if distance is None else f"{name}, distance {distance:.3g}"
+    return Tile(thumbnail(views.image(place)), caption, detail, verdict)
+
+
+def strips(queries: Views, gallery: Views, k: int, code: str) -> list[list[Tile]]:
+    """A row for each query: itself, then its neighbours."""
+    return [
+        [tile(queries, place), *(tile(gallery, hit.place, hit.verdict, hit.distance) for hit in hits)]
+        for place, hits in enumerate(search(queries, gallery, k, code))
+    ]

@@ -1,0 +1,75 @@
+"""A run's ``report.html``."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from discnn.methods import METHODS
+from discnn.model import Model
+from discnn.run import Run
+from eval.accuracy import answers
+from eval.report import parts
+from eval.report.page import data_uri, write_page
+from eval.scores import Scores
+from eval.search import SAME_POSE_DEGREES, example_places
+from eval.views import Views
+from pairs.manifest import SPLITS, column
+
+_NEIGHBOURS = 5
+_MOST_FILTERS = 128
+
+
+def write_run_page(
+    run: Run, scores: Scores, metrics: Mapping[str, float], steps: int, notes: list[str]
+) -> None:
+    views = scores.views
+    model, manifest = views.model, views.data.manifest
+    objects = column(manifest, "object")
+    held_out = views.data.rows("test")
+    known_objects = bool(objects[held_out].dropna().isin(objects[views.data.rows("train")]).any())
+    queries = Views(model, views.data, views.rows[example_places(views)])
+    searched = ["identity"] if METHODS[model.settings.method].parting == "nowhere" else ["identity", "pose"]
+    write_page(
+        run.report,
+        "run.html",
+        name=run.name,
+        settings=model.settings,
+        labels=model.labels,
+        steps=steps,
+        metrics=metrics,
+        notes=notes,
+        known_objects=known_objects,
+        test_images=len(views),
+        test_objects=column(views.table, "object").nunique(),
+        class_column=views.class_column,
+        splits=[
+            (name, rows.sum(), objects[rows].nunique())
+            for name in SPLITS
+            if (rows := views.data.rows(name)).any()
+        ],
+        headlines=parts.headlines(scores),
+        strips={code: parts.strips(queries, views, _NEIGHBOURS, code) for code in searched if len(views) > 1},
+        same_pose_degrees=SAME_POSE_DEGREES,
+        confusion=_confusion(views),
+        distances=parts.distance_matrix(scores),
+        filters=_filters(model),
+    )
+
+
+def _confusion(views: Views) -> parts.Matrix | None:
+    if not (category := answers(views, "category")):
+        return None
+    classes = views.model.labels.categories
+    counts = category.confusion(len(classes))
+    tested = np.flatnonzero(counts.sum(axis=1))
+    percent = 100 * counts[tested] / counts[tested].sum(axis=1, keepdims=True)
+    return parts.matrix(
+        np.where(percent > 0, percent, np.nan), [classes[i] for i in tested], classes, "{:.0f}", 100
+    )
+
+
+def _filters(model: Model) -> list[str]:
+    filters = model.network.first_filters()
+    if filters is None:
+        return []
+    return [data_uri(pixels) for pixels in (filters[:_MOST_FILTERS] * 255).byte().permute(0, 2, 3, 1).numpy()]

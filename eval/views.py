@@ -1,0 +1,64 @@
+"""Images as one model sees them. Every score and every part of a report starts from these."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from discnn.data import Data
+from discnn.model import Codes, Model
+from pairs.manifest import codes, column, has
+from pairs.schemes import Pairs
+
+
+@dataclass(frozen=True)
+class Views:
+    """Some ``rows`` of a dataset. ``table``, ``codes`` and ``pairs`` count from 0 within them."""
+
+    model: Model
+    data: Data
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, data: Data, *splits: str) -> "Views":
+        return cls(model, data, np.flatnonzero(data.rows(*splits)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.data.manifest.iloc[self.rows].reset_index(drop=True)
+
+    @cached_property
+    def codes(self) -> Codes:
+        return self.model.encode(self.data.store.images, self.rows)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        place = np.full(len(self.data.manifest), -1)
+        place[self.rows] = np.arange(len(self))
+        kept = self.data.pairs.within(place >= 0)
+        return Pairs(place[kept.left], place[kept.right], kept.label, kept.labels)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """A number for each object. An image with no object has one to itself."""
+        objects = codes(column(self.table, "object"))
+        return np.where(objects >= 0, objects, len(self) + np.arange(len(self)))
+
+    @property
+    def class_column(self) -> str | None:
+        """What to group images by: categories, or else objects."""
+        return next(
+            (
+                name
+                for name in ("category", "object")
+                if has(self.table, name) and self.table[name].nunique() > 1
+            ),
+            None,
+        )
+
+    def image(self, place: int) -> np.ndarray:
+        return self.data.store.images[self.rows[place]]
