@@ -29,9 +29,7 @@ Format = Annotated[str | None, Option(help="The source's format, if it is not to
 Recipe = Annotated[str | None, Option(help="A built-in recipe's name or a TOML file. Default: quick.")]
 Scheme = Annotated[str | None, Option(help="ilab-7, ilab-11, ilab-18, ilab-56, gaps:5,10 or neighbours.")]
 Size = Annotated[int | None, Option(help="Image side in pixels.")]
-TestInstances = Annotated[
-    str | None, Option(metavar="FILE", help="Test objects, as in testinstance_ids.txt.")
-]
+TestInstances = Annotated[str | None, Option(metavar="FILE", help="Test objects, as in testinstance_ids.txt.")]
 Trial = Annotated[int | None, Option(help="Which trial of --test-instances. Default: 1.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Can be repeated.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
@@ -55,9 +53,7 @@ def render(
     folder: Annotated[Path, Argument(metavar="DIR")],
     layout: Annotated[str, Option(help="Name the files as ilab or as rgbd does.")] = "ilab",
     size: Annotated[int, Option(help="Image side in pixels.")] = 64,
-    images: Annotated[
-        int | None, Option(help="How many. Default: 8 objects in each of 6 categories.")
-    ] = None,
+    images: Annotated[int | None, Option(help="How many. Default: 8 objects in each of 6 categories.")] = None,
     seed: int = 0,
 ) -> None:
     """Render toy vehicles on a turntable: image files and manifest.csv."""
@@ -93,9 +89,7 @@ def pairs(
     """Count a scheme's labels, pairs and images from file names alone."""
     from discnn.data import count_pairs
 
-    settings = _settings(
-        recipe, assignments, scheme=scheme, test_instances=test_instances, trial=trial, format=format
-    )
+    settings = _settings(recipe, assignments, scheme=scheme, test_instances=test_instances, trial=trial, format=format)
     _show(count_pairs(source, settings.data), as_json)
 
 
@@ -127,12 +121,8 @@ def train(
     format: Format = None,
     device: Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
     precision: Annotated[str | None, Option(help="auto, fp32 or bf16.")] = None,
-    checkpoint_every: Annotated[
-        int | None, Option(metavar="STEPS", help="Also how often to validate.")
-    ] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Go on with the run in --out, with its settings.")
-    ] = False,
+    checkpoint_every: Annotated[int | None, Option(metavar="STEPS", help="Also how often to validate.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
     assignments: Set = None,
 ) -> None:
     """Train, score on held-out objects and write a report."""
@@ -163,9 +153,7 @@ def train(
 @app.command()
 def evaluate(
     run: RunFolder,
-    source: Annotated[
-        Path | None, Argument(help="Other images to score on. Default: the run's test set.")
-    ] = None,
+    source: Annotated[Path | None, Argument(help="Other images to score on. Default: the run's test set.")] = None,
     format: Format = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -181,9 +169,7 @@ def retrieve(
     run: RunFolder,
     more: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="Further query images.")] = None,
     gallery: Annotated[Path | None, Option(metavar="SOURCE", help="Default: the run's test set.")] = None,
-    query: Annotated[
-        list[Path] | None, Option(metavar="IMAGE", help="Default: a sample of the gallery.")
-    ] = None,
+    query: Annotated[list[Path] | None, Option(metavar="IMAGE", help="Default: a sample of the gallery.")] = None,
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
     against: Annotated[Path | None, Option(metavar="RUN2", help="A second run to show beside it.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="The page. Default: RUN/retrieval.html.")] = None,

@@ -60,9 +60,7 @@ def find_labels(data: Data, settings: Settings) -> Labels:
         categories = names(train["object"])
     transformations = data.pairs.labels if METHODS[settings.method].transformation else []
     if not categories and not transformations:
-        raise InputError(
-            "The training images have neither categories nor objects, so there is nothing to learn."
-        )
+        raise InputError("The training images have neither categories nor objects, so there is nothing to learn.")
     return Labels(categories, transformations, are_objects=are_objects)
 
 
@@ -79,9 +77,7 @@ class Batch:
 class Batches:
     def __init__(self, data: Data, labels: Labels, settings: Settings) -> None:
         self._images = data.store.images
-        self._category = codes(
-            column(data.manifest, "object" if labels.are_objects else "category"), labels.categories
-        )
+        self._category = codes(column(data.manifest, "object" if labels.are_objects else "category"), labels.categories)
         self._pose = codes(column(data.manifest, "pose"), labels.poses)
         self._label_both = settings.loss.views == "both"
         self._right_views = self._label_both or METHODS[settings.method].tie

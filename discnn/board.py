@@ -54,11 +54,7 @@ class Board:
             ]
         )
         # Path and split are always there. With one column alone the file would have to go without a header.
-        known = [
-            name
-            for name in ("category", "object", "pose", "azimuth", "elevation")
-            if has(data.manifest, name)
-        ]
+        known = [name for name in ("category", "object", "pose", "azimuth", "elevation") if has(data.manifest, name)]
         header = [*known, "split", "path"]
         table = data.manifest.iloc[rows][header].astype(object)
         metadata = [[_one_line(cell) for cell in row] for row in table.where(table.notna(), "-").to_numpy()]

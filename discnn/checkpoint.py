@@ -67,8 +67,6 @@ def _read(path: Path) -> dict:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, IndexError):
-        raise InputError(
-            f"{path} is damaged or is not a discnn checkpoint. Restore it, or train anew."
-        ) from None
+        raise InputError(f"{path} is damaged or is not a discnn checkpoint. Restore it, or train anew.") from None
     check_version(path, state.get("format_version") if isinstance(state, dict) else None, FORMAT_VERSION)
     return state

@@ -33,9 +33,7 @@ class Data:
 
     def fingerprint(self) -> str:
         """Changes with any pixel, label or split, but not when the folder is moved."""
-        labels = pd.DataFrame(
-            {name: column(self.manifest, name) for name in ("category", "object", "pose", "split")}
-        )
+        labels = pd.DataFrame({name: column(self.manifest, name) for name in ("category", "object", "pose", "split")})
         digest = hashlib.sha256(f"{self.store.checksum}{labels.to_csv()!a}".encode())
         for array in (self.pairs.left, self.pairs.right, self.pairs.label):
             digest.update(array.astype(np.int64).tobytes())

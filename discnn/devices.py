@@ -12,11 +12,7 @@ def choose_device(name: str = "auto") -> torch.device:
         return torch.device(next(kind for kind, count in counts.items() if count))
     kind, _, index = name.lower().partition(":")
     if not (index or "0").isdecimal() or int(index or 0) >= counts.get(kind, 0):
-        here = [
-            kind if count == 1 else f"{kind}:0 to {kind}:{count - 1}"
-            for kind, count in counts.items()
-            if count
-        ]
+        here = [kind if count == 1 else f"{kind}:0 to {kind}:{count - 1}" for kind, count in counts.items() if count]
         raise InputError(f"--device {name} is not available. This machine has: {', '.join(here)}.")
     return torch.device(kind, int(index) if index else None)
 

@@ -28,9 +28,7 @@ def check_version(path: Path, found: object, known: int) -> None:
     if not isinstance(found, int):
         raise InputError(f"{path} has no format version, so discnn did not write it.")
     if found > known:
-        raise InputError(
-            f"{path} has format version {found}, and this discnn reads up to {known}. Upgrade discnn."
-        )
+        raise InputError(f"{path} has format version {found}, and this discnn reads up to {known}. Upgrade discnn.")
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,7 @@ class Run:
     def open(cls, folder: str | Path) -> "Run":
         run = cls(Path(folder))
         if not run.config.is_file():
-            raise InputError(
-                f"{folder} is not a run folder: it has no config.toml. Give the --out of a train."
-            )
+            raise InputError(f"{folder} is not a run folder: it has no config.toml. Give the --out of a train.")
         check_version(run.config, read_toml(run.config).get("format_version"), FORMAT_VERSION)
         return run
 
@@ -76,9 +72,7 @@ class Run:
         return self.folder / "report.html"
 
     def read_settings(self) -> Settings:
-        return resolve(self.config).model_copy(
-            update={"recipe": read_toml(self.config).get("recipe", "custom")}
-        )
+        return resolve(self.config).model_copy(update={"recipe": read_toml(self.config).get("recipe", "custom")})
 
     def read_manifest(self) -> pd.DataFrame:
         return spreadsheet.read(self.split.absolute()).manifest
@@ -95,9 +89,7 @@ class Run:
             raise InputError(f"--out {self.folder} is a file. Name a new folder.")
         if self.config.exists():
             if not resume:
-                raise InputError(
-                    f"{self.folder} already holds a run. Pass --resume to go on, or choose another --out."
-                )
+                raise InputError(f"{self.folder} already holds a run. Pass --resume to go on, or choose another --out.")
             Run.open(self.folder)
         elif self.folder.exists() and not all(is_hidden(path.name) for path in self.folder.iterdir()):
             raise InputError(f"{self.folder} is not empty and holds no run. Choose another --out.")
@@ -105,9 +97,7 @@ class Run:
     def check_same(self, settings: Settings) -> None:
         before, now = self.read_settings().flat(), settings.flat()
         free = {"recipe", "test_instances"} | {name for name in now if SECTION_OF[name] == "machine"}
-        if changed := [
-            f"{k} was {before[k]}, not {now[k]}" for k in now if k not in free and before[k] != now[k]
-        ]:
+        if changed := [f"{k} was {before[k]}, not {now[k]}" for k in now if k not in free and before[k] != now[k]]:
             raise InputError(
                 f"Cannot resume {self.folder} with other settings: {'; '.join(changed)}. "
                 "Leave those flags out, or choose another --out."
@@ -120,9 +110,7 @@ class Run:
         try:
             lock = FileLock(self.folder / ".lock").acquire(timeout=0)
         except Timeout:
-            raise InputError(
-                f"Another process is training in {self.folder}. Wait for it, or stop it."
-            ) from None
+            raise InputError(f"Another process is training in {self.folder}. Wait for it, or stop it.") from None
         with lock:
             self.check_usable(resume)
             if self.config.exists():
@@ -157,7 +145,5 @@ def settings_from_flags(
         raise InputError(f"'{min(twice)}' is given both as a flag and with --set. Keep one.")
     if recipe is None and resumed is not None and Run(resumed).config.exists():
         run = Run.open(resumed)
-        return resolve(run.config, **given, **assigned).model_copy(
-            update={"recipe": run.read_settings().recipe}
-        )
+        return resolve(run.config, **given, **assigned).model_copy(update={"recipe": run.read_settings().recipe})
     return resolve(recipe or "quick", **given, **assigned)

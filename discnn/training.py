@@ -103,9 +103,7 @@ class Trainer:
 
     def _step(self) -> Step:
         started, done = time.perf_counter(), self.progress
-        torch.manual_seed(
-            int(np.random.SeedSequence([self.settings.seed, 3, done.step]).generate_state(1)[0])
-        )
+        torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, 3, done.step]).generate_state(1)[0]))
         lr = learning_rate(self.settings.train, done.step, self.steps)
         for group in self.optimizer.param_groups:
             group["lr"] = lr

@@ -55,14 +55,10 @@ def _caveats(views: Views) -> list[str]:
     """Warn of what the scores leave out, and return the same sentences for the report."""
     labels, notes = views.model.labels, []
     if not len(views):
-        notes.append(
-            "No image was held out, so there are no scores. Testing needs two objects in a category."
-        )
+        notes.append("No image was held out, so there are no scores. Testing needs two objects in a category.")
     strange = sorted(set(column(views.table, "category").dropna()) - set(labels.categories))
     if strange and not labels.are_objects:
-        notes.append(
-            f"Category accuracy leaves out the categories that were not trained: {some(strange, 10)}."
-        )
+        notes.append(f"Category accuracy leaves out the categories that were not trained: {some(strange, 10)}.")
     for note in notes:
         warn(note)
     return notes

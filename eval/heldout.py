@@ -50,9 +50,7 @@ def new_test_views(run: Run, model: Model, source: str | Path, format: str | Non
     marked = next((rows for rows in (split.isin(HELD_OUT), split == "val") if rows.any()), split != "unused")
     known = marked & learned_from(run, manifest)
     if known.equals(marked):
-        raise InputError(
-            f"{run.folder} learned from every object of {source}, so a score there would mean nothing."
-        )
+        raise InputError(f"{run.folder} learned from every object of {source}, so a score there would mean nothing.")
     if known.any():
         warn(f"Leaving out {known.sum():,} images of objects that {run.folder} was trained or validated on.")
     return views_of(model, manifest, marked & ~known)

@@ -68,9 +68,7 @@ def recall_figures(identity: np.ndarray, table: pd.DataFrame) -> dict[str, Figur
         same = objects[queries[places], None] == objects
         for name, rule in rules.items():
             allowed = rule(queries[places])
-            right[name][places] = same[
-                np.arange(len(places)), np.where(allowed, squares, np.inf).argmin(axis=1)
-            ]
+            right[name][places] = same[np.arange(len(places)), np.where(allowed, squares, np.inf).argmin(axis=1)]
             chance[name][places] = (same & allowed).sum(axis=1) / np.maximum(allowed.sum(axis=1), 1)
     return {
         name: share(right[name][fair], objects[queries[fair]], float(chance[name][fair].mean()))

@@ -92,12 +92,8 @@ def _given_galleries(source: str | Path, models: list[Model]) -> list[Views]:
 
 def _given_queries(paths: Sequence[str | Path], gallery: Views) -> Views:
     """A query that the gallery's source lists takes its labels from there."""
-    wanted = pd.DataFrame(
-        {"path": [Path(os.path.normpath(Path(path).absolute())).as_posix() for path in paths]}
-    )
-    table = wanted.merge(gallery.data.manifest.drop_duplicates("path"), on="path", how="left").assign(
-        split="test"
-    )
+    wanted = pd.DataFrame({"path": [Path(os.path.normpath(Path(path).absolute())).as_posix() for path in paths]})
+    table = wanted.merge(gallery.data.manifest.drop_duplicates("path"), on="path", how="left").assign(split="test")
     settings = gallery.model.settings.data
     store = decode_now(table, settings.size, settings.fit)
     if store.failures:

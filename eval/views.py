@@ -52,11 +52,7 @@ class Views:
     def class_column(self) -> str | None:
         """What to group images by: categories, or else objects."""
         return next(
-            (
-                name
-                for name in ("category", "object")
-                if has(self.table, name) and self.table[name].nunique() > 1
-            ),
+            (name for name in ("category", "object") if has(self.table, name) and self.table[name].nunique() > 1),
             None,
         )
 

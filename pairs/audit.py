@@ -38,9 +38,7 @@ def inspect(source: str | Path, format: str | None = None, decode: bool = True) 
 def unreadable(reasons: Collection[str]) -> list[str]:
     if not reasons:
         return []
-    return [
-        f"{some(reasons, 10)}. Left out of training and scores: {len(reasons):,}. Replace or remove them."
-    ]
+    return [f"{some(reasons, 10)}. Left out of training and scores: {len(reasons):,}. Replace or remove them."]
 
 
 def label_problems(manifest: pd.DataFrame) -> list[str]:

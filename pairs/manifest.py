@@ -79,9 +79,7 @@ def normalise(table: pd.DataFrame) -> pd.DataFrame:
     manifest = manifest.sort_values([name for name in ("path", "frame") if name in known], ignore_index=True)
     for name in {"category", "object", "sequence", "pose"} & set(known):
         # macOS spells an accent in a folder name as two characters, and a spreadsheet as one.
-        spelled = {
-            text: unicodedata.normalize("NFC", text.strip()) for text in manifest[name].dropna().unique()
-        }
+        spelled = {text: unicodedata.normalize("NFC", text.strip()) for text in manifest[name].dropna().unique()}
         manifest[name] = manifest[name].map(spelled).astype(object)
     if "object" in manifest:
         manifest["object"] = _qualified(manifest, "object", within="category")

@@ -25,9 +25,7 @@ class Bar:
         if self._display.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             left = timedelta(seconds=round(task.time_remaining or 0))
-            console.print(
-                f"{task.description} {task.completed}/{task.total}, {left} left {task.fields['note']}"
-            )
+            console.print(f"{task.description} {task.completed}/{task.total}, {left} left {task.fields['note']}")
 
 
 @contextmanager

@@ -91,9 +91,7 @@ def _parse_gaps(scheme: str) -> list[int]:
 
 def _join(views: pd.DataFrame, along: str, moves: dict[str, tuple[int, int, int]]) -> Pairs:
     """For each labelled move (camera, change of camera, change of ``along``), the views it joins."""
-    places = pd.MultiIndex.from_arrays(
-        [views[name].to_numpy(np.int64) for name in ("sequence", "camera", along)]
-    )
+    places = pd.MultiIndex.from_arrays([views[name].to_numpy(np.int64) for name in ("sequence", "camera", along)])
     if not places.is_unique:
         raise InputError(
             f"These images have the same sequence, camera and {along} as another, so their partners are "
@@ -150,9 +148,7 @@ def _neighbours(views: pd.DataFrame, degrees: float) -> Pairs:
     order = np.lexsort((right, left))
     left, right = left[order], right[order]
     turn = (azimuth[right] - azimuth[left] + 180) % 360 - 180
-    steps = np.round(np.stack([elevation[right] - elevation[left], turn], axis=1) / _LABEL_DEGREES).astype(
-        int
-    )
+    steps = np.round(np.stack([elevation[right] - elevation[left], turn], axis=1) / _LABEL_DEGREES).astype(int)
     steps[steps[:, 1] * _LABEL_DEGREES == -180, 1] *= -1
     kinds, label = np.unique(steps, axis=0, return_inverse=True)
     labels = [f"elevation {up:+g}, azimuth {round_:+g}" for up, round_ in kinds * _LABEL_DEGREES]

@@ -35,11 +35,7 @@ def split_objects(
     if test_objects is not None:
         given = _named(manifest, test_objects).mask(given == "unused", "unused")
     elif splits_images(manifest):
-        return (
-            _split_blocks(manifest, rng, test_share, val_share)
-            if given.isna().all()
-            else given.fillna("train")
-        )
+        return _split_blocks(manifest, rng, test_share, val_share) if given.isna().all() else given.fillna("train")
     unit = _units(manifest)
     used = given.mask(given == "unused").replace("unseen", "test")
     if (torn := used.groupby(unit).transform("nunique") > 1).any():
@@ -86,9 +82,7 @@ def _half_up(count: pd.Series, share: float) -> pd.Series:
     return np.floor(count * share + 0.5 + 1e-9)
 
 
-def _draw(
-    category: pd.Series, share: float, rng: np.random.Generator, one_from: int | None = None
-) -> pd.Index:
+def _draw(category: pd.Series, share: float, rng: np.random.Generator, one_from: int | None = None) -> pd.Index:
     """The index of a random share of each category."""
     shuffled = category.iloc[rng.permutation(len(category))]
     groups = shuffled.groupby(shuffled)
@@ -99,14 +93,10 @@ def _draw(
     return shuffled.index[groups.cumcount() < np.minimum(wanted, size - 1)]
 
 
-def _split_blocks(
-    manifest: pd.DataFrame, rng: np.random.Generator, test_share: float, val_share: float
-) -> pd.Series:
+def _split_blocks(manifest: pd.DataFrame, rng: np.random.Generator, test_share: float, val_share: float) -> pd.Series:
     """Hold out one unbroken block of each sequence, since neighbouring frames are near copies."""
     order = [name for name in ("frame", "rotation", "azimuth") if has(manifest, name)]
-    ordered = (
-        manifest.sort_values(order, kind="stable") if order else manifest.sample(frac=1, random_state=rng)
-    )
+    ordered = manifest.sort_values(order, kind="stable") if order else manifest.sample(frac=1, random_state=rng)
     groups = ordered.groupby("sequence")
     size = groups["path"].transform("size")
     start = np.floor(rng.random(groups.ngroups)[groups.ngroup()] * size)

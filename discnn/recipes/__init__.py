@@ -45,9 +45,7 @@ def validate(values: Mapping[str, object]) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         name = next(part for part in reversed(first["loc"]) if isinstance(part, str))
-        raise InputError(
-            f"Setting {name}={first['input']}: {first['msg'].removeprefix('Value error, ')}"
-        ) from None
+        raise InputError(f"Setting {name}={first['input']}: {first['msg'].removeprefix('Value error, ')}") from None
     if (settings.train.steps is None) == (settings.train.epochs is None):
         raise InputError("Give the length of training with either --steps or --epochs, and not both.")
     return settings

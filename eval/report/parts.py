@@ -67,9 +67,7 @@ class Matrix:
     picture: str | None = None
 
 
-def matrix(
-    values: np.ndarray, rows: Sequence[str], columns: Sequence[str], pattern: str, top: float
-) -> Matrix:
+def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str], pattern: str, top: float) -> Matrix:
     """``top`` is the value that gets the darkest shade. NaN is left blank."""
     shades = np.nan_to_num(values / (top or 1)).clip(0, 1)
     if max(values.shape) > _MOST_LABELLED_CLASSES:

@@ -25,9 +25,7 @@ def write_retrieval_page(target: Path, sides: list[Side], k: int) -> None:
             "method": side.gallery.model.settings.method,
             "headlines": parts.headlines(side.scores) if side.scores else {},
             "distances": side.scores and parts.distance_matrix(side.scores),
-            "strips": {
-                code: parts.strips(side.queries, side.gallery, k, code) for code in ("identity", "pose")
-            },
+            "strips": {code: parts.strips(side.queries, side.gallery, k, code) for code in ("identity", "pose")},
         }
         for side in sides
     ]

@@ -19,9 +19,7 @@ _NEIGHBOURS = 5
 _MOST_FILTERS = 128
 
 
-def write_run_page(
-    run: Run, scores: Scores, metrics: Mapping[str, float], steps: int, notes: list[str]
-) -> None:
+def write_run_page(run: Run, scores: Scores, metrics: Mapping[str, float], steps: int, notes: list[str]) -> None:
     views = scores.views
     model, manifest = views.model, views.data.manifest
     objects = column(manifest, "object")
@@ -43,9 +41,7 @@ def write_run_page(
         test_objects=column(views.table, "object").nunique(),
         class_column=views.class_column,
         splits=[
-            (name, rows.sum(), objects[rows].nunique())
-            for name in SPLITS
-            if (rows := views.data.rows(name)).any()
+            (name, rows.sum(), objects[rows].nunique()) for name in SPLITS if (rows := views.data.rows(name)).any()
         ],
         headlines=parts.headlines(scores),
         strips={code: parts.strips(queries, views, _NEIGHBOURS, code) for code in searched if len(views) > 1},
@@ -63,9 +59,7 @@ def _confusion(views: Views) -> parts.Matrix | None:
     counts = category.confusion(len(classes))
     tested = np.flatnonzero(counts.sum(axis=1))
     percent = 100 * counts[tested] / counts[tested].sum(axis=1, keepdims=True)
-    return parts.matrix(
-        np.where(percent > 0, percent, np.nan), [classes[i] for i in tested], classes, "{:.0f}", 100
-    )
+    return parts.matrix(np.where(percent > 0, percent, np.nan), [classes[i] for i in tested], classes, "{:.0f}", 100)
 
 
 def _filters(model: Model) -> list[str]:

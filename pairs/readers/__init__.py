@@ -46,17 +46,13 @@ def read_source(source: str | Path, format: str | None = None) -> Source:
     listing = Listing.of_folder(path) if path.is_dir() else Listing.of_text(path)
     found = _reader(listing, format)(listing)
     if found.manifest.empty:
-        raise InputError(
-            f"{source} has {found.format} names, but only of masks or of frames that are not used."
-        )
+        raise InputError(f"{source} has {found.format} names, but only of masks or of frames that are not used.")
     return found.with_rows(normalise(found.manifest))
 
 
 def _manifest_file(path: Path, insist: bool) -> Path | None:
     if path.is_dir():
-        tables = (
-            file for file in sorted(path.iterdir()) if file.name.lower() in ("manifest.csv", "manifest.tsv")
-        )
+        tables = (file for file in sorted(path.iterdir()) if file.name.lower() in ("manifest.csv", "manifest.tsv"))
         return next(tables, path / "manifest.csv" if insist else None)
     if is_image(path.name):
         raise InputError(f"{path} is a single image. Give its folder, a manifest or a list of paths.")
@@ -68,9 +64,7 @@ def _manifest_file(path: Path, insist: bool) -> Path | None:
 
 def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]:
     if listing.images.empty:
-        raise InputError(
-            f"{listing.origin} holds no images. Their names must end in {' '.join(IMAGE_SUFFIXES)}."
-        )
+        raise InputError(f"{listing.origin} holds no images. Their names must end in {' '.join(IMAGE_SUFFIXES)}.")
     if format is not None:
         return READERS[format].read
     known = (reader.read for reader in READERS.values() if reader.recognises and reader.recognises(listing))

@@ -7,9 +7,7 @@ import pandas as pd
 from pairs.manifest import Source
 from pairs.readers.listing import Listing
 
-NAME = re.compile(
-    r"(?P<category>[a-z]+)(?P<number>\d+)-(?P<polar>0\d\d)-(?P<azimuth>[0-3]\d\d)(?P<map>-map)?"
-)
+NAME = re.compile(r"(?P<category>[a-z]+)(?P<number>\d+)-(?P<polar>0\d\d)-(?P<azimuth>[0-3]\d\d)(?P<map>-map)?")
 
 
 def recognises(listing: Listing) -> bool:

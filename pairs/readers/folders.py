@@ -47,9 +47,7 @@ def read(listing: Listing, layout: str) -> Source:
         table[level] = folders[fits].str[place]
     problems = []
     if not fits.all():
-        problems.append(
-            f"Left out, because not in {'/'.join(levels[:depth])}/: {some(listing.images[~fits])}."
-        )
+        problems.append(f"Left out, because not in {'/'.join(levels[:depth])}/: {some(listing.images[~fits])}.")
     if "object" not in table:
         return Source(layout, table, None, problems)
     return Source(layout, number_frames(normalise(table)), FRAME_SCHEME, problems)

@@ -47,9 +47,7 @@ def subset(
         return source
     notes = []
     if focus is not None and manifest["focus"].nunique() == 1 and manifest["focus"].max() != focus:
-        notes.append(
-            f"The recipe asks for focus f{focus}; using f{manifest['focus'].max()}, the only one here."
-        )
+        notes.append(f"The recipe asks for focus f{focus}; using f{manifest['focus'].max()}, the only one here.")
         focus = None
     keep = manifest["background"] >= first_background
     if categories:

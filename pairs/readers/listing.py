@@ -74,9 +74,7 @@ class Listing:
         if not fits.all():
             problems.append(f"Left out, because not named like {example}: {some(self.images[~fits])}.")
         if again.any():
-            problems.append(
-                f"Left out, because another file has the same name: {some(table['path'][again])}."
-            )
+            problems.append(f"Left out, because another file has the same name: {some(table['path'][again])}.")
         return table[~again], problems
 
 

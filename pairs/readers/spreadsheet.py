@@ -36,21 +36,15 @@ def read(path: Path) -> Source:
     for name in table:
         table[name] = _parsed(path, table[name])
     if has(table, "crop"):
-        _require(
-            path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by"
-        )
+        _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
     problems = _misnamed_columns(path, table)
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
     address = ["path", "frame"] if has(table, "draw", "frame") else ["path"]
-    _require(
-        path, table["path"], ~table.duplicated(address), "an earlier row has this image. Keep one of them"
-    )
+    _require(path, table["path"], ~table.duplicated(address), "an earlier row has this image. Keep one of them")
     manifest = normalise(table)
-    if has(manifest, "sequence") and not any(
-        has(manifest, name) for name in ("frame", "azimuth", "rotation")
-    ):
+    if has(manifest, "sequence") and not any(has(manifest, name) for name in ("frame", "azimuth", "rotation")):
         manifest = number_frames(manifest)
     return Source("manifest", manifest, _default_scheme(manifest), problems)
 
@@ -114,7 +108,5 @@ def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
             *get_close_matches(name, absent, 1, 0.75),
         ]
         if meant := next((guess for guess in guesses if guess in absent), None):
-            problems.append(
-                f"{path}: the column '{name}' is not used. If it holds the {meant}, rename it '{meant}'."
-            )
+            problems.append(f"{path}: the column '{name}' is not used. If it holds the {meant}, rename it '{meant}'.")
     return problems

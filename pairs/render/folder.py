@@ -60,11 +60,7 @@ def _claim(out: Path, settings: Mapping[str, object]) -> None:
         raise InputError(f"{out} holds {some(names)} and is not a render. Choose a new or empty folder.")
     if found.get("version") != VERSION:
         raise InputError(f"{out} was rendered by another version of discnn. Choose a new or empty folder.")
-    other = [
-        f"--{key} {found.get(key)} (not {value})"
-        for key, value in settings.items()
-        if found.get(key) != value
-    ]
+    other = [f"--{key} {found.get(key)} (not {value})" for key, value in settings.items() if found.get(key) != value]
     if other:
         raise InputError(
             f"{out} holds a render with {', '.join(other)}. "

@@ -70,9 +70,7 @@ class Turntable:
 
 def _scene(integrator: dict[str, Any], **things: Any) -> Any:
     # Mitsuba seeds by block, and would otherwise choose the block's size from the number of cores.
-    return mi.load_dict(
-        {"type": "scene", "integrator": {**integrator, "block_size": 16}, **things}, parallel=False
-    )
+    return mi.load_dict({"type": "scene", "integrator": {**integrator, "block_size": 16}, **things}, parallel=False)
 
 
 def _surface(colour: dict[str, Any], glow: dict[str, Any]) -> dict[str, Any]:
