@@ -108,10 +108,13 @@ def train(
     source: Source,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
     recipe: Recipe = None,
-    method: Annotated[str | None, Option(help="discnn or baseline.")] = None,
-    backbone: Annotated[str | None, Option(help="small or alexnet.")] = None,
+    method: Annotated[
+        str | None, Option(help="discnn, baseline, shared, split-1 to split-3, separate or tied.")
+    ] = None,
+    backbone: Annotated[str | None, Option(help="small, alexnet or a timm model's name.")] = None,
     size: Size = None,
     scheme: Scheme = None,
+    seen: Annotated[int | None, Option(metavar="CELLS", help="Category-pose cells to train on.")] = None,
     steps: Annotated[int | None, Option(help="Length of training in batches.")] = None,
     epochs: Annotated[int | None, Option(help="Length of training in passes over the data.")] = None,
     batch: Annotated[int | None, Option(help="Pairs a step, or images where there are no pairs.")] = None,
@@ -134,6 +137,7 @@ def train(
         backbone=backbone,
         size=size,
         scheme=scheme,
+        seen=seen,
         steps=steps,
         epochs=epochs,
         batch=batch,
@@ -182,6 +186,37 @@ def retrieve(
     page = out or (None if as_json else run / "retrieval.html")
     found = retrieve(run, gallery, [*(query or []), *(more or [])], k, against, page, device)
     print(json.dumps(found, indent=2) if as_json else page)
+
+
+@app.command()
+def neurons(run: RunFolder, device: Device = "auto", as_json: Json = False) -> None:
+    """Score each neuron's selectivity, invariance and specialization, and write RUN/neurons.npz."""
+    from eval.experiment import neurons
+
+    _show(neurons(run, device), as_json)
+
+
+@app.command()
+def study(
+    plan: Annotated[str, Argument(metavar="NAME|FILE", help="A built-in study's name or a TOML file.")],
+    source: Source,
+    out: Annotated[Path, Option(metavar="DIR", help="The study's folder. A stopped study goes on.")],
+    seeds: Annotated[int | None, Option(help="Run each case with seeds 0 to N-1. Default: 3.")] = None,
+    recipe: Annotated[str | None, Option(help="In place of the study's own.")] = None,
+    steps: Annotated[int | None, Option(help="Length of each run in batches.")] = None,
+    format: Format = None,
+    vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Values of a setting to compare.")] = None,
+    assignments: Set = None,
+) -> None:
+    """Train every combination of some settings over several seeds, and compare them."""
+    from eval.study.plan import read_plan
+    from eval.study.runner import run_study
+
+    outcome = run_study(
+        read_plan(plan).changed(recipe, seeds, assignments or [], vary or [], steps=steps, format=format), source, out
+    )
+    _show(outcome._asdict())
+    raise typer.Exit(1 if outcome.failed else 0)
 
 
 def _settings(

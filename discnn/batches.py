@@ -1,7 +1,6 @@
-"""Batches. Each is a function of the seed and the step alone, which is what makes a resumed run exact."""
+"""From drawn rows to the tensors of one step."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -11,57 +10,29 @@ from discnn.data import Data
 from discnn.losses import UNLABELLED, Targets
 from discnn.methods import METHODS
 from discnn.network import Labels
+from discnn.samplers import NO_PARTNER, PairSampler, TieSampler
 from discnn.settings import Settings
 from pairs.errors import InputError
 from pairs.manifest import codes, column, names
-from pairs.schemes import Pairs
-
-_NO_PARTNER = -1
-
-
-class PairSampler:
-    """Draws pairs and single images, each once an epoch, in an order that the seed fixes.
-
-    ``sampler[step]`` gives three arrays of shape (batch,): left rows, right rows and labels. The last two are
-    -1 for a single image. A batch that reaches the end of an epoch is filled from the next.
-    """
-
-    def __init__(self, pairs: Pairs, batch: int, seed: int = 0, singles: np.ndarray | None = None) -> None:
-        alone = np.zeros(0, np.int64) if singles is None else singles
-        blank = np.full(len(alone), _NO_PARTNER)
-        self._samples = np.hstack([[pairs.left, pairs.right, pairs.label], [alone, blank, blank]])
-        self.batch, self.seed = batch, seed
-        self.epoch_size = self._samples.shape[1]
-
-    def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        epochs, places = np.divmod(step * self.batch + np.arange(self.batch), self.epoch_size)
-        chosen = [_order(self.seed, int(e), self.epoch_size)[places[epochs == e]] for e in np.unique(epochs)]
-        left, right, label = self._samples[:, np.concatenate(chosen)]
-        return left, right, label
-
-
-@lru_cache(maxsize=2)
-def _order(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, 2, epoch]).permutation(count)
 
 
 def as_tensor(images: np.ndarray) -> Tensor:
     """From the store's (images, size, size, 3) to channels-last (images, 3, size, size), still uint8."""
-    return torch.from_numpy(np.require(images, requirements="CW")).permute(0, 3, 1, 2)
+    return torch.from_numpy(np.require(images, requirements=["C", "W"])).permute(0, 3, 1, 2)
 
 
 def find_labels(data: Data, settings: Settings) -> Labels:
     """The classes of the heads that this method trains on this data."""
-    train = data.manifest[data.rows("train")]
+    method, train = METHODS[settings.method], data.manifest[data.rows("train")]
     categories = names(column(train, "category"))
     # With no class to keep them apart, the tie would pull every identity code to one point.
     are_objects = len(categories) < 2 and column(train, "object").nunique() > 1
     if are_objects:
         categories = names(train["object"])
-    transformations = data.pairs.labels if METHODS[settings.method].transformation else []
+    transformations = data.pairs.labels if method.transformation else []
     if not categories and not transformations:
         raise InputError("The training images have neither categories nor objects, so there is nothing to learn.")
-    return Labels(categories, transformations, are_objects=are_objects)
+    return Labels(categories, transformations, names(column(train, "pose")) if method.pose else [], are_objects)
 
 
 @dataclass(frozen=True)
@@ -76,20 +47,27 @@ class Batch:
 
 class Batches:
     def __init__(self, data: Data, labels: Labels, settings: Settings) -> None:
+        method, manifest = METHODS[settings.method], data.manifest
         self._images = data.store.images
-        self._category = codes(column(data.manifest, "object" if labels.are_objects else "category"), labels.categories)
-        self._pose = codes(column(data.manifest, "pose"), labels.poses)
+        self._category = codes(column(manifest, "object" if labels.are_objects else "category"), labels.categories)
+        self._pose = codes(column(manifest, "pose"), labels.poses)
         self._label_both = settings.loss.views == "both"
-        self._right_views = self._label_both or METHODS[settings.method].tie
-        pairs = data.pairs.within(data.rows("train"))
-        alone = data.rows("train") & (self._category != UNLABELLED)
-        alone[pairs.left] = alone[pairs.right] = False
-        self.sampler = PairSampler(pairs, settings.train.batch, settings.seed, np.flatnonzero(alone))
-        self.steps_per_epoch = self.sampler.epoch_size / self.sampler.batch
+        self._right_views = self._label_both or method.tie
+        labelled = data.rows("train") & ((self._category != UNLABELLED) | (self._pose != UNLABELLED))
+        self.sampler: PairSampler | TieSampler
+        if method.tie and not method.transformation:
+            objects = codes(column(manifest, "object"))
+            by_category = np.where(self._category >= 0, objects.max() + 1 + self._category, -1)
+            group = np.where(objects >= 0, objects, by_category)
+            self.sampler = TieSampler(np.flatnonzero(labelled), group, self._pose, settings.train.batch, settings.seed)
+        else:
+            pairs = data.pairs.within(data.rows("train"))
+            labelled[pairs.left] = labelled[pairs.right] = False
+            self.sampler = PairSampler(pairs, settings.train.batch, settings.seed, np.flatnonzero(labelled))
 
     def __getitem__(self, step: int) -> Batch:
         firsts, partners, transformation = self.sampler[step]
-        paired = partners != _NO_PARTNER
+        paired = partners != NO_PARTNER
         left = np.flatnonzero(paired & self._right_views)
         rows = np.concatenate([firsts, partners[left]])
         right = np.arange(len(firsts), len(rows))

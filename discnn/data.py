@@ -9,11 +9,12 @@ import pandas as pd
 
 from discnn.methods import METHODS
 from discnn.settings import DataSettings, Settings
+from discnn.splitting import split_source, trial_objects
 from pairs.audit import label_problems, unreadable
 from pairs.errors import InputError
 from pairs.manifest import Source, column
 from pairs.progress import warn
-from pairs.readers import ilab, read_source, rgbd
+from pairs.readers import ilab, read_source
 from pairs.schemes import Pairs, make_pairs
 from pairs.splits import split_objects
 from pairs.store import Store, pack
@@ -54,14 +55,6 @@ def read_subset(source: str | Path, settings: DataSettings) -> Source:
     return found
 
 
-def _test_objects(settings: DataSettings) -> list[str] | None:
-    if settings.test_instances is None:
-        if settings.trial != 1:
-            raise InputError("--trial needs --test-instances, the file that lists the trials.")
-        return None
-    return rgbd.read_trial(Path(settings.test_instances), settings.trial)
-
-
 def _pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
     if scheme is None:
         raise InputError(
@@ -75,7 +68,7 @@ def count_pairs(source: str | Path, settings: DataSettings) -> dict[str, int]:
     """Labels, pairs and images, from names alone. Only a trial's objects are held out."""
     found = read_subset(source, settings)
     kept = np.ones(len(found.manifest), bool)
-    if (held_out := _test_objects(settings)) is not None:
+    if (held_out := trial_objects(settings)) is not None:
         kept = (split_objects(found.manifest, 0, test_objects=held_out) == "train").to_numpy()
     pairs = _pairs(found.manifest, settings.scheme or found.scheme, settings).within(kept)
     return {"labels": len(np.unique(pairs.label)), "pairs": len(pairs), "images": int(kept.sum())}
@@ -94,15 +87,16 @@ def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
     """The data, and the settings with the format and scheme that it turned out to have."""
     data = settings.data
     found = read_subset(source, data)
-    manifest, scheme = found.manifest, data.scheme or found.scheme
-    for problem in label_problems(manifest):
+    for problem in label_problems(found.manifest):
         warn(problem)
-    split = split_objects(manifest, settings.seed, data.test_share, data.val_share, _test_objects(data))
-    # The baseline is drawn pairs too, where there are any, so that it meets the same images in the same order.
-    needs_pairs = METHODS[settings.method].transformation
-    pairs = _pairs(manifest, scheme, data) if scheme or needs_pairs else Pairs.none()
+    manifest = split_source(found, settings)
+    method, scheme = METHODS[settings.method], data.scheme or found.scheme
+    needs_pairs = method.transformation
+    # The baseline is drawn disCNN's pairs, where there are any, so that it meets the same images in the same order.
+    follows_pairs = scheme is not None and not method.pose and not settings.grid.is_on
+    pairs = _pairs(manifest, scheme, data) if needs_pairs or follows_pairs else Pairs.none()
     store = pack_images(manifest, data)
-    loaded = Data(manifest.assign(split=split.where(store.readable, "unused")), store, pairs)
+    loaded = Data(manifest.assign(split=manifest["split"].where(store.readable, "unused")), store, pairs)
     if loaded.rows("train").sum() < 2:
         raise InputError(f"Fewer than two images of {source} are left for training. Check its split.")
     if needs_pairs and not len(pairs.within(loaded.rows("train"))):

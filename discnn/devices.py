@@ -14,7 +14,7 @@ def choose_device(name: str = "auto") -> torch.device:
     if not (index or "0").isdecimal() or int(index or 0) >= counts.get(kind, 0):
         here = [kind if count == 1 else f"{kind}:0 to {kind}:{count - 1}" for kind, count in counts.items() if count]
         raise InputError(f"--device {name} is not available. This machine has: {', '.join(here)}.")
-    return torch.device(kind, int(index) if index else None)
+    return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
 def choose_precision(name: str, device: torch.device) -> str:

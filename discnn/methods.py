@@ -4,7 +4,9 @@ from typing import Literal, NamedTuple
 
 
 class Method(NamedTuple):
-    """``parting`` is ``"nowhere"``, ``"cut"`` (the last layer is cut in two) or a count of shared stages."""
+    """``parting`` is ``"nowhere"``, ``"cut"`` (the last layer is cut in two) or how many of the
+    backbone's parts are shared, the stem included.
+    """
 
     parting: Literal["nowhere", "cut"] | int
     transformation: bool = False
@@ -15,4 +17,10 @@ class Method(NamedTuple):
 METHODS = {
     "baseline": Method("nowhere"),
     "discnn": Method("cut", transformation=True, tie=True),
+    "shared": Method("nowhere", pose=True),
+    "split-1": Method(2, pose=True),
+    "split-2": Method(3, pose=True),
+    "split-3": Method(4, pose=True),
+    "separate": Method(0, pose=True),
+    "tied": Method("cut", tie=True, pose=True),
 }

@@ -10,6 +10,7 @@ from discnn.backbones import build_backbone
 from discnn.backbones.alexnet import initialise
 from discnn.methods import METHODS
 from discnn.settings import Settings
+from pairs.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,9 @@ class Heads(nn.Module):
         return Outputs(
             identity,
             pose,
-            self.category and self.category(identity),
-            self.transformation and self.transformation(torch.cat([pose[left], pose[right]], dim=1)),
-            self.pose and self.pose(pose),
+            None if self.category is None else self.category(identity),
+            None if self.transformation is None else self.transformation(torch.cat([pose[left], pose[right]], dim=1)),
+            None if self.pose is None else self.pose(pose),
         )
 
 
@@ -70,6 +71,13 @@ class Network(nn.Module):
         backbone = build_backbone(settings.network, settings.data.size)
         self.parting = METHODS[settings.method].parting
         self.trunk = backbone.stages
+        self.identity_branch, self.pose_branch = nn.Sequential(), nn.Sequential()
+        if isinstance(self.parting, int):
+            if self.parting >= len(backbone.stages):
+                raise InputError(f"--method {settings.method} needs a ResNet, small or alexnet as the --backbone.")
+            self.trunk, self.identity_branch = backbone.stages[: self.parting], backbone.stages[self.parting :]
+            self.pose_branch = build_backbone(settings.network, settings.data.size).stages[self.parting :]
+        self._layer_paths = backbone.layers
         self.identity_units = self.pose_units = backbone.features
         if self.parting == "cut":
             wanted = round(backbone.features * settings.network.identity_share)
@@ -94,11 +102,21 @@ class Network(nn.Module):
         top = self.trunk((images - self.pixel_mean) / self.pixel_std)
         if self.parting == "cut":
             return top[:, : self.identity_units], top[:, self.identity_units :]
-        return top, top
+        return self.identity_branch(top), self.pose_branch(top)
 
     def forward(self, images: Tensor, left: Tensor, right: Tensor) -> Outputs:
         """``left`` and ``right``, each (pairs,), say which of the images form pairs."""
         return self.heads(*self.encode(images), left, right)
+
+    def layers(self) -> dict[tuple[str, str], nn.Module]:
+        """The layers whose neurons are scored, from the input up, by name and branch."""
+        branches = {"shared": self.trunk, "identity": self.identity_branch, "pose": self.pose_branch}
+        return {
+            (name, branch): part.get_submodule(path)
+            for name, path in self._layer_paths.items()
+            for branch, part in branches.items()
+            if hasattr(part, path.partition(".")[0])
+        }
 
     def first_filters(self) -> Tensor | None:
         """The first convolution's filters, (filters, 3, height, width), each scaled to 0-1."""

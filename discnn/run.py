@@ -71,11 +71,15 @@ class Run:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    @property
+    def neurons(self) -> Path:
+        return self.folder / "neurons.npz"
+
     def read_settings(self) -> Settings:
         return resolve(self.config).model_copy(update={"recipe": read_toml(self.config).get("recipe", "custom")})
 
     def read_manifest(self) -> pd.DataFrame:
-        return spreadsheet.read(self.split.absolute()).manifest
+        return spreadsheet.read_rows(self.split.absolute())[0]
 
     def read_metrics(self) -> dict[str, float]:
         return json.loads(read_text(self.metrics))
@@ -97,6 +101,7 @@ class Run:
     def check_same(self, settings: Settings) -> None:
         before, now = self.read_settings().flat(), settings.flat()
         free = {"recipe", "test_instances"} | {name for name in now if SECTION_OF[name] == "machine"}
+        free |= {"scheme"} if now["scheme"] is None else set()  # the stored one is then the source's default
         if changed := [f"{k} was {before[k]}, not {now[k]}" for k in now if k not in free and before[k] != now[k]]:
             raise InputError(
                 f"Cannot resume {self.folder} with other settings: {'; '.join(changed)}. "

@@ -32,6 +32,19 @@ class DataSettings(Section):
     ilab_first_background: int = 0
 
 
+class GridSettings(Section):
+    unseen_cells: bool = False
+    seen: Count | None = None
+    fewest_seen: Count | None = None
+    pose_bins: Annotated[int, Field(ge=2, le=360)] | None = None
+    train_images: Count | None = None
+    val_images: Count | None = None
+
+    @property
+    def is_on(self) -> bool:
+        return self.unseen_cells or self.seen is not None
+
+
 class NetworkSettings(Section):
     backbone: str = "small"
     width: Annotated[float, Field(ge=1 / 16, le=8)] = 1.0
@@ -39,6 +52,7 @@ class NetworkSettings(Section):
     fc6: Annotated[int, Field(ge=2, le=16384)] | None = None
     identity_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     dropout: Share = 0.0
+    pooling: bool = True
 
 
 class LossSettings(Section):
@@ -92,6 +106,7 @@ class Settings(Section):
     method: str = "discnn"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     data: DataSettings = DataSettings()
+    grid: GridSettings = GridSettings()
     network: NetworkSettings = NetworkSettings()
     loss: LossSettings = LossSettings()
     train: TrainSettings = TrainSettings()

@@ -56,7 +56,7 @@ class Trainer:
     def __init__(self, run: Run, model: Model, data: Data) -> None:
         self.run, self.model, self.data, self.settings = run, model, data, model.settings
         self.batches = Batches(data, model.labels, self.settings)
-        self.steps = total_steps(self.settings.train, self.batches.steps_per_epoch)
+        self.steps = total_steps(self.settings.train, self.batches.sampler.steps_per_epoch)
         self.precision = choose_precision(self.settings.machine.precision, model.device)
         self.fabric = _fabric(model.device, self.precision)
         optimizer = build_optimizer(model.network, self.settings.train)

@@ -73,3 +73,15 @@ def accuracy_figures(views: Views) -> dict[str, Figure]:
     if transformation := answers(views, "transformation"):
         figures["transformation_accuracy"] = transformation.top(1, views.groups[views.pairs.left])
     return figures
+
+
+def cell_figures(views: Views, kind: str) -> dict[str, Figure]:
+    """Category accuracy, pose accuracy and their geometric mean, for views of ``seen`` or ``unseen`` cells."""
+    if not views.model.labels.poses and not views.model.settings.grid.is_on:
+        return {}
+    found = {head: given.top(1, views.groups) for head in ("category", "pose") if (given := answers(views, head))}
+    figures = {f"{kind}_{head}_accuracy": figure for head, figure in found.items()}
+    if len(found) == 2:
+        value, chance = np.sqrt(np.prod([(figure.value, figure.chance) for figure in found.values()], axis=0))
+        figures[f"{kind}_geomean"] = Figure(float(value), float(chance))
+    return figures

@@ -1,9 +1,10 @@
 """Whole jobs: train and report, or score a finished run."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from discnn.data import load_data
+from discnn.data import Data, load_data, pack_images
 from discnn.model import load_model
 from discnn.run import Run
 from discnn.settings import Settings
@@ -11,10 +12,13 @@ from discnn.training import Trainer, new_model
 from eval.heldout import HELD_OUT, new_test_views, own_test_views
 from eval.report.run_page import write_run_page
 from eval.scores import score, validate
+from eval.survey import survey
 from eval.views import Views
 from pairs.errors import InputError, some
-from pairs.manifest import column
+from pairs.manifest import column, has
+from pairs.poses import with_poses
 from pairs.progress import warn
+from pairs.schemes import Pairs
 
 
 def train(source: str | Path, out: str | Path, settings: Settings, resume: bool = False) -> Run:
@@ -32,7 +36,15 @@ def train(source: str | Path, out: str | Path, settings: Settings, resume: bool 
         scores = score(views)
         on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
         metrics = scores.values() | on_validation | trainer.progress.speeds()
-        write_run_page(run, scores, metrics, trainer.steps, notes)
+        metrics["train_images"] = int(data.rows("train").sum())
+        grid = None
+        if settings.grid.is_on or model.labels.poses:
+            with suppress(InputError):  # too little was held out to make a grid
+                grid = survey(model, data)
+        if grid is not None:
+            grid.save(run.neurons)
+            metrics |= grid.metrics()
+        write_run_page(run, scores, grid, metrics, trainer.steps, notes)
         run.write_metrics(metrics)
     return run
 
@@ -49,6 +61,18 @@ def evaluate(
     if not values:
         raise InputError("Nothing can be scored: the images have no known category and no two objects.")
     return run.read_metrics() | values if source is None and run.metrics.exists() else values
+
+
+def neurons(folder: str | Path, device: str = "auto") -> dict[str, object]:
+    """Score every layer's neurons on held-out images, write ``neurons.npz``, and sum up the last layer."""
+    run = Run.open(folder)
+    model = load_model(run.folder, device)
+    manifest = run.read_manifest()
+    if not has(manifest, "pose"):
+        manifest = with_poses(manifest, model.settings.grid.pose_bins)
+    grid = survey(model, Data(manifest, pack_images(manifest, model.settings.data), Pairs.none()))
+    grid.save(run.neurons)
+    return {**grid.metrics(), "file": str(run.neurons)}
 
 
 def _caveats(views: Views) -> list[str]:

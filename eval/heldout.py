@@ -8,6 +8,7 @@ import pandas as pd
 from discnn.data import Data, pack_images, read_subset
 from discnn.model import Model
 from discnn.run import Run
+from discnn.splitting import posed
 from eval.views import Views
 from pairs.errors import InputError, some
 from pairs.manifest import column, has
@@ -45,7 +46,10 @@ def own_test_views(run: Run, model: Model) -> Views:
 
 def new_test_views(run: Run, model: Model, source: str | Path, format: str | None) -> Views:
     """A source's test images, or all if it marks none, less those that the run learned from."""
-    manifest = read_subset(source, model.settings.data.model_copy(update={"format": format})).manifest
+    found = read_subset(source, model.settings.data.model_copy(update={"format": format}))
+    manifest = found.manifest
+    if model.settings.grid.is_on or any(has(manifest, name) for name in ("pose", "azimuth", "rotation")):
+        manifest = posed(found, model.settings)
     split = column(manifest, "split")
     marked = next((rows for rows in (split.isin(HELD_OUT), split == "val") if rows.any()), split != "unused")
     known = marked & learned_from(run, manifest)
@@ -53,6 +57,11 @@ def new_test_views(run: Run, model: Model, source: str | Path, format: str | Non
         raise InputError(f"{run.folder} learned from every object of {source}, so a score there would mean nothing.")
     if known.any():
         warn(f"Leaving out {known.sum():,} images of objects that {run.folder} was trained or validated on.")
+    if model.settings.grid.is_on:
+        own = run.read_manifest()
+        cells, own_cells = _keys(manifest, "category", "pose"), _keys(own, "category", "pose")
+        seen, unseen = (cells.isin(own_cells[own["cell"] == kind]) for kind in ("seen", "unseen"))
+        manifest, marked = manifest.assign(split=unseen.map({True: "unseen", False: "test"})), marked & (seen | unseen)
     return views_of(model, manifest, marked & ~known)
 
 

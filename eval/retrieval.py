@@ -10,7 +10,7 @@ from pairs.manifest import codes, column, directions
 
 FAR_DEGREES = 60
 MOST_QUERIES = 20_000
-_MOST_FOR_MATRIX = 8000
+_MOST_FOR_MATRIX = 4000
 _DISTANCES_A_BLOCK = 2**22
 
 # Takes the places of some queries, and says which of the gallery each may find: boolean (queries, gallery).

@@ -6,7 +6,7 @@ import numpy as np
 
 from discnn.data import Data
 from discnn.model import Model
-from eval.accuracy import accuracy_figures
+from eval.accuracy import accuracy_figures, cell_figures
 from eval.figures import Figure
 from eval.retrieval import class_distances, distance_ratio, recall_figures
 from eval.views import Views
@@ -29,9 +29,13 @@ class Scores:
 
 
 def score(views: Views) -> Scores:
+    """Unseen cells get scores of their own, and enter no other."""
+    figures = cell_figures(views.only("unseen"), "unseen")
+    views = views.only("test", "val")
     if not len(views):
-        return Scores(views, {})
-    figures = accuracy_figures(views) | recall_figures(views.codes.identity, views.table)
+        return Scores(views, figures)
+    figures = accuracy_figures(views) | recall_figures(views.codes.identity, views.table) | figures
+    figures |= cell_figures(views, "seen")
     by = views.class_column
     if by is None or views.table[by].nunique() > _MOST_CLASSES_FOR_MATRIX:
         return Scores(views, figures)

@@ -56,5 +56,12 @@ class Views:
             None,
         )
 
+    def only(self, *splits: str) -> "Views":
+        """Those of some splits, without encoding them again."""
+        keep = self.table["split"].isin(splits).to_numpy()
+        part = Views(self.model, self.data, self.rows[keep])
+        vars(part)["codes"] = Codes(self.codes.identity[keep], self.codes.pose[keep])
+        return part
+
     def image(self, place: int) -> np.ndarray:
         return self.data.store.images[self.rows[place]]

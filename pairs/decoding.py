@@ -12,6 +12,7 @@ from pairs import images
 from pairs.errors import InputError
 from pairs.manifest import column
 from pairs.progress import progress
+from pairs.readers import mnist
 
 T = TypeVar("T")
 _CHUNK = 256
@@ -19,12 +20,13 @@ _CHUNK = 256
 
 def addresses(manifest: pd.DataFrame) -> pd.DataFrame:
     """All that decides a row's pixels, besides the files' contents."""
-    cropped = column(manifest, "crop").notna()
+    cropped, drawn = (column(manifest, name).notna() for name in ("crop", "draw"))
     return pd.DataFrame(
         {
             "path": manifest["path"],
             "mask": column(manifest, "mask").where(cropped),
             "sequence": column(manifest, "sequence").fillna(manifest["path"]).where(cropped),
+            **{name: column(manifest, name).where(drawn) for name in ("draw", "frame", "pose")},
         }
     ).reset_index(drop=True)
 
@@ -34,8 +36,16 @@ def decode_rows(manifest: pd.DataFrame, size: int, fit: images.Fit) -> Iterator[
     table = addresses(manifest)
     paths = table["path"].tolist()
     crops = _crops(table.dropna(subset="mask"))
+    drawn = table.dropna(subset="draw")
+    digits = {path: mnist.read_idx(path, dimensions=3) for path in drawn["path"].unique()}
+    drawings = {row: rest for row, *rest in drawn[["draw", "frame", "pose"]].itertuples()}
 
     def pixels(row: int) -> np.ndarray:
+        if row in drawings:
+            kind, frame, pose = drawings[row]
+            if pd.isna(frame) or frame >= len(digits[paths[row]]) or pose not in mnist.POSE_NAMES:
+                raise InputError(f"Cannot draw frame {frame} of {paths[row]} in pose {pose}")
+            return mnist.draw(digits[paths[row]][frame], kind, int(pose), size)
         if row not in crops:
             return images.load(paths[row], size, fit)
         if isinstance(crop := crops[row], InputError):

@@ -52,7 +52,7 @@ def pack(manifest: pd.DataFrame, size: int, fit: Fit = "pad") -> Store:
     table = addresses(manifest)
     folder = cache_folder() / _digest([FORMAT_VERSION, size, fit, *table["path"]])
     files = pd.concat([table["path"], table["mask"].dropna()]).unique()
-    key = _digest([*table.itertuples(index=False, name=None), *map(_stamp, files)])
+    key = _digest([table.to_csv(index=False), *map(_stamp, files)])
     pixels, index = folder / f"{key}.pixels", folder / f"{key}.json"
     shape = (len(table), size, size, 3)
     folder.mkdir(parents=True, exist_ok=True)

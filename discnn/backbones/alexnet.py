@@ -37,6 +37,8 @@ class LocalResponseNorm(nn.Module):
 def alexnet(settings: NetworkSettings, size: int) -> Backbone:
     if size < SMALLEST_SIZE:
         raise InputError(f"AlexNet needs --size {SMALLEST_SIZE} or more (the paper uses 227), not {size}.")
+    if settings.width != 1 or not settings.pooling:
+        raise InputError("AlexNet has no width or pooling setting. Use --backbone resnet18 or small for those.")
     side = (size - 11) // 4 + 1
     for _ in range(3):
         side = (side - 3) // 2 + 1
@@ -60,7 +62,8 @@ def alexnet(settings: NetworkSettings, size: int) -> Backbone:
     stages = nn.Sequential(OrderedDict((name, nn.Sequential(*layers)) for name, layers in parts.items()))
     initialise(stages, WEIGHT_STD)
     # Weights this small only learn from pixels at 0-255 less their mean.
-    return Backbone(stages, settings.features, standardise=False, head_std=WEIGHT_STD)
+    layers = {name: name for name in parts if name != "top"}
+    return Backbone(stages, settings.features, layers, standardise=False, head_std=WEIGHT_STD)
 
 
 def initialise(module: nn.Module, std: float) -> None:

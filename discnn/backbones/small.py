@@ -10,6 +10,8 @@ from discnn.settings import NetworkSettings
 
 def small(settings: NetworkSettings, size: int) -> Backbone:
     a, b, c, d = (max(4, round(channels * settings.width)) for channels in (32, 64, 96, 128))
+    # Pooled to two by two cells, not one: the pose code needs to know what lies left and what lies right.
+    cells = 2 if settings.pooling else (size + 1) // 16
 
     def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
         layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
@@ -21,14 +23,13 @@ def small(settings: NetworkSettings, size: int) -> Backbone:
         "stage2": [nn.MaxPool2d(2), *conv(b, c)],
         "stage3": [nn.MaxPool2d(2), *conv(c, d)],
         "top": [
-            # Two by two cells, not one: the pose code needs to know what lies left and what lies right.
-            nn.AdaptiveAvgPool2d(2),
+            nn.AdaptiveAvgPool2d(cells),
             nn.Flatten(),
-            nn.Linear(4 * d, settings.features, bias=False),
+            nn.Linear(cells**2 * d, settings.features, bias=False),
             nn.BatchNorm1d(settings.features),
             nn.ReLU(inplace=True),
             nn.Dropout(settings.dropout),
         ],
     }
     stages = nn.Sequential(OrderedDict((name, nn.Sequential(*layers)) for name, layers in parts.items()))
-    return Backbone(stages, settings.features)
+    return Backbone(stages, settings.features, {name: name for name in parts if name != "top"})

@@ -20,7 +20,7 @@ _RECORDS = ("format_version", "source", "versions")
 
 def resolve(recipe: str | Path = "quick", /, **overrides: object) -> Settings:
     """A recipe's settings with ``overrides`` on top: ``resolve("quick", method="baseline", lr=0.1)``."""
-    asked = _flatten(overrides, "the options")
+    asked = flatten(overrides, "the options")
     files = _chain(str(recipe))
     methods = [flat["method"] for flat in [*(flat for flat, _ in files), asked] if "method" in flat]
     method = str(methods[-1]).lower() if methods else Settings().method
@@ -59,7 +59,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
         if not equals:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, as in --set lr=0.05.")
         values[key] = value
-    return _flatten(values, "--set")
+    return flatten(values, "--set")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -84,18 +84,18 @@ def _chain(recipe: str, folder: Path = Path(), below: tuple[Path, ...] = ()) -> 
         raise InputError(f"{path}: settings for one method go under a heading such as [methods.baseline].")
     if strange := methods.keys() - METHODS.keys():
         raise unknown(f"method in {path}", min(strange), METHODS)
-    flat = _flatten({key: value for key, value in tree.items() if key not in _RECORDS}, str(path))
+    flat = flatten({key: value for key, value in tree.items() if key not in _RECORDS}, str(path))
     if flat.get("test_instances"):
         flat["test_instances"] = str(path.parent / str(flat["test_instances"]))
-    own = flat, {method: _flatten(part, str(path)) for method, part in methods.items()}
+    own = flat, {method: flatten(part, str(path)) for method, part in methods.items()}
     return [*(_chain(str(base), path.parent, (*below, path)) if base else []), own]
 
 
-def _flatten(tree: Mapping[str, object], origin: str, prefix: str = "") -> dict[str, object]:
+def flatten(tree: Mapping[str, object], origin: str, prefix: str = "") -> dict[str, object]:
     flat: dict[str, object] = {}
     for key, value in tree.items():
         if isinstance(value, dict):
-            leaves = _flatten(value, origin, f"{prefix}{key}.")
+            leaves = flatten(value, origin, f"{prefix}{key}.")
         else:
             section, _, name = f"{prefix}{key}".lower().replace("-", "_").rpartition(".")
             if name not in SECTION_OF:

@@ -18,6 +18,11 @@ from pairs.manifest import names
 _MOST_LABELLED_CLASSES = 24
 _INK = np.array([31, 95, 166])
 MEANINGS = {
+    "unseen_geomean": ("Unseen cells", "Geometric mean of category and pose accuracy on combinations never trained."),
+    "unseen_category_accuracy": ("Unseen cells, category", "The category is right, in a pose never trained with it."),
+    "unseen_pose_accuracy": ("Unseen cells, pose", "The pose is right, for a category never trained in it."),
+    "seen_geomean": ("Seen cells", "Geometric mean of category and pose accuracy on trained combinations."),
+    "seen_pose_accuracy": ("Seen cells, pose", "The first guess names the image's pose."),
     "category_accuracy": ("Category accuracy", "The first guess names the image's category."),
     "category_top5": ("Category, top 5", "One of five guesses names it."),
     "recall_at_1": ("Recall at 1", "The nearest other image shows the same object."),
@@ -67,11 +72,16 @@ class Matrix:
     picture: str | None = None
 
 
+def shaded(shades: np.ndarray) -> str:
+    """A picture with one pixel for each value, from white at 0 to blue at 1."""
+    return data_uri((255 + np.nan_to_num(shades)[..., None] * (_INK - 255)).astype(np.uint8))
+
+
 def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str], pattern: str, top: float) -> Matrix:
     """``top`` is the value that gets the darkest shade. NaN is left blank."""
     shades = np.nan_to_num(values / (top or 1)).clip(0, 1)
     if max(values.shape) > _MOST_LABELLED_CLASSES:
-        return Matrix(rows, columns, [], data_uri((255 + shades[..., None] * (_INK - 255)).astype(np.uint8)))
+        return Matrix(rows, columns, [], shaded(shades))
     cells = [
         [
             ("" if np.isnan(value) else pattern.format(value), round(float(shade), 2))

@@ -9,9 +9,11 @@ from discnn.model import Model
 from discnn.run import Run
 from eval.accuracy import answers
 from eval.report import parts
+from eval.report.grid_section import grid_section
 from eval.report.page import data_uri, write_page
 from eval.scores import Scores
 from eval.search import SAME_POSE_DEGREES, example_places
+from eval.survey import Survey
 from eval.views import Views
 from pairs.manifest import SPLITS, column
 
@@ -19,11 +21,13 @@ _NEIGHBOURS = 5
 _MOST_FILTERS = 128
 
 
-def write_run_page(run: Run, scores: Scores, metrics: Mapping[str, float], steps: int, notes: list[str]) -> None:
+def write_run_page(
+    run: Run, scores: Scores, grid: Survey | None, metrics: Mapping[str, float], steps: int, notes: list[str]
+) -> None:
     views = scores.views
     model, manifest = views.model, views.data.manifest
     objects = column(manifest, "object")
-    held_out = views.data.rows("test")
+    held_out = views.data.rows("test", "unseen")
     known_objects = bool(objects[held_out].dropna().isin(objects[views.data.rows("train")]).any())
     queries = Views(model, views.data, views.rows[example_places(views)])
     searched = ["identity"] if METHODS[model.settings.method].parting == "nowhere" else ["identity", "pose"]
@@ -37,7 +41,7 @@ def write_run_page(run: Run, scores: Scores, metrics: Mapping[str, float], steps
         metrics=metrics,
         notes=notes,
         known_objects=known_objects,
-        test_images=len(views),
+        test_images=int(held_out.sum()),
         test_objects=column(views.table, "object").nunique(),
         class_column=views.class_column,
         splits=[
@@ -49,6 +53,7 @@ def write_run_page(run: Run, scores: Scores, metrics: Mapping[str, float], steps
         confusion=_confusion(views),
         distances=parts.distance_matrix(scores),
         filters=_filters(model),
+        grid=grid and grid_section(grid),
     )
 
 

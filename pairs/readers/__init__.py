@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pairs.errors import InputError, unknown
 from pairs.files import IMAGE_SUFFIXES, is_image
 from pairs.manifest import Source, normalise
-from pairs.readers import coil, eth80, folders, ilab, rgbd, spreadsheet
+from pairs.readers import biased_cars, coil, eth80, folders, ilab, mnist, rgbd, spreadsheet
 from pairs.readers.listing import Listing
 from pairs.table import find_header, read_text
 
@@ -26,6 +26,9 @@ READERS = {
     "eth80": Reader(eth80.read, eth80.recognises),
     "coil100": Reader(coil.read_100, coil.recognises_100),
     "coil20": Reader(coil.read_20, coil.recognises_20),
+    "biased-cars": Reader(biased_cars.read, biased_cars.recognises),
+    "mnist-position": Reader(partial(mnist.read, kind="position")),
+    "mnist-scale": Reader(partial(mnist.read, kind="scale")),
     "folders": Reader(partial(folders.read, layout="folders")),
     "objects": Reader(partial(folders.read, layout="objects")),
     "classes": Reader(partial(folders.read, layout="classes")),
@@ -46,7 +49,7 @@ def read_source(source: str | Path, format: str | None = None) -> Source:
     listing = Listing.of_folder(path) if path.is_dir() else Listing.of_text(path)
     found = _reader(listing, format)(listing)
     if found.manifest.empty:
-        raise InputError(f"{source} has {found.format} names, but only of masks or of frames that are not used.")
+        raise InputError(f"{source} has {found.format} names, but none is of an image that is used.")
     return found.with_rows(normalise(found.manifest))
 
 
@@ -63,7 +66,9 @@ def _manifest_file(path: Path, insist: bool) -> Path | None:
 
 
 def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]:
-    if listing.images.empty:
+    if listing.images.empty and not str(format).startswith("mnist"):
+        if mnist.has_files(listing):
+            raise InputError(f"{listing.origin} holds MNIST. Pass --format mnist-position or --format mnist-scale.")
         raise InputError(f"{listing.origin} holds no images. Their names must end in {' '.join(IMAGE_SUFFIXES)}.")
     if format is not None:
         return READERS[format].read

@@ -31,3 +31,9 @@ def _degrees(written: pd.Series) -> pd.Series:
     degrees = written.astype(float)
     exact = (degrees / 22.5).round() * 22.5
     return degrees.mask((degrees - exact).abs() == 0.5, exact)
+
+
+def grid_subset(manifest: pd.DataFrame) -> pd.DataFrame:
+    """The level ring of views, without the apples, pears and tomatoes, which look alike from every side."""
+    keep = (manifest["elevation"] == 0) & ~manifest["category"].isin(["apple", "pear", "tomato"])
+    return manifest[keep].reset_index(drop=True)

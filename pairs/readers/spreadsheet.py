@@ -21,6 +21,7 @@ from pairs.manifest import (
 )
 from pairs.readers.folders import FRAME_SCHEME
 from pairs.readers.listing import absolute
+from pairs.readers.mnist import KINDS
 from pairs.table import parse_table, read_text
 
 _NO_NUMBER = {"na", "n/a", "#n/a", "nan", "none", "null", "-", "?"}
@@ -29,6 +30,14 @@ _LARGEST_INTEGER = 10**9
 
 
 def read(path: Path) -> Source:
+    manifest, problems = read_rows(path)
+    if has(manifest, "sequence") and not any(has(manifest, name) for name in ("frame", "azimuth", "rotation")):
+        manifest = number_frames(manifest)
+    return Source("manifest", manifest, _default_scheme(manifest), problems)
+
+
+def read_rows(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    """The manifest as the file gives it, and its problems."""
     table = parse_table(read_text(path), path, key="path")
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add one row for each image.")
@@ -43,10 +52,7 @@ def read(path: Path) -> Source:
         table = table[~again]
     address = ["path", "frame"] if has(table, "draw", "frame") else ["path"]
     _require(path, table["path"], ~table.duplicated(address), "an earlier row has this image. Keep one of them")
-    manifest = normalise(table)
-    if has(manifest, "sequence") and not any(has(manifest, name) for name in ("frame", "azimuth", "rotation")):
-        manifest = number_frames(manifest)
-    return Source("manifest", manifest, _default_scheme(manifest), problems)
+    return normalise(table), problems
 
 
 def _default_scheme(manifest: pd.DataFrame) -> str | None:
@@ -65,6 +71,8 @@ def _parsed(path: Path, cells: pd.Series) -> pd.Series:
         return _chosen(path, cells, SPLIT_NAMES, f"the split must be one of {', '.join(SPLITS)}")
     if cells.name == "crop":
         return _chosen(path, cells, {"mask": "mask"}, "crop must be 'mask' or empty")
+    if cells.name == "draw":
+        return _chosen(path, cells, {kind: kind for kind in KINDS}, f"draw must be {' or '.join(KINDS)}, or empty")
     return _numbers(path, cells) if cells.name in INTEGER_COLUMNS + ANGLE_COLUMNS else cells
 
 

@@ -1,0 +1,66 @@
+"""Which images go into each step. A draw depends on the seed and the step alone, so a resumed run is exact."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from pairs.schemes import Pairs
+
+NO_PARTNER = -1
+Draw = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class PairSampler:
+    """Draws pairs and single images, each once an epoch.
+
+    ``sampler[step]`` gives three arrays of shape (batch,): left rows, right rows and labels. The last two are
+    -1 for a single image. A batch that reaches the end of an epoch is filled from the next.
+    """
+
+    def __init__(self, pairs: Pairs, batch: int, seed: int = 0, singles: np.ndarray | None = None) -> None:
+        alone = np.zeros(0, np.int64) if singles is None else singles
+        blank = np.full(len(alone), NO_PARTNER)
+        self._samples = np.hstack([[pairs.left, pairs.right, pairs.label], [alone, blank, blank]])
+        self.batch, self.seed = batch, seed
+        self.steps_per_epoch = self._samples.shape[1] / batch
+
+    def __getitem__(self, step: int) -> Draw:
+        count = self._samples.shape[1]
+        epochs, places = np.divmod(step * self.batch + np.arange(self.batch), count)
+        chosen = [_order(self.seed, int(epoch), count)[places[epochs == epoch]] for epoch in np.unique(epochs)]
+        left, right, label = self._samples[:, np.concatenate(chosen)]
+        return left, right, label
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 2, epoch]).permutation(count)
+
+
+class TieSampler:
+    """Draws each of ``rows`` in turn, with a random partner among them: the same group in another pose.
+
+    ``group`` and ``pose`` are integers for each manifest row, -1 where unknown. A row with no such partner
+    comes alone. An epoch is as many images as there are rows, partners included.
+    """
+
+    def __init__(self, rows: np.ndarray, group: np.ndarray, pose: np.ndarray, batch: int, seed: int = 0) -> None:
+        self._firsts = PairSampler(Pairs.none(), batch, seed, rows)
+        self.steps_per_epoch = self._firsts.steps_per_epoch / 2
+        self._poses = int(pose.max()) + 1
+        self._key = np.where((group >= 0) & (pose >= 0), group * self._poses + pose, -1)
+        known = rows[self._key[rows] >= 0]
+        self._sorted_rows = known[np.argsort(self._key[known], kind="stable")]
+        self._sorted_keys = self._key[self._sorted_rows]
+
+    def __getitem__(self, step: int) -> Draw:
+        left, right, label = self._firsts[step]
+        key = self._key[left]
+        base = key - key % self._poses
+        # In sorted order a group is one run of rows, and the image's own pose a run inside it to jump over.
+        start, own, after, end = np.searchsorted(self._sorted_keys, [base, key, key + 1, base + self._poses])
+        choices = np.where(key >= 0, (end - start) - (after - own), 0)
+        place = start + np.random.default_rng([self._firsts.seed, 6, step]).integers(np.maximum(choices, 1))
+        place += (place >= own) * (after - own)
+        right[choices > 0] = self._sorted_rows[place[choices > 0]]
+        return left, right, label

@@ -1,0 +1,70 @@
+"""A study's ``report.html``: a plot and a table for each metric."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from eval.report.page import write_page
+from eval.report.parts import MEANINGS
+from eval.study.plan import Plan
+from eval.study.statistics import Estimate, differences, means
+
+_USUAL_METRICS = ("unseen_geomean", "seen_geomean", "category_accuracy", "recall_at_1", "recall_at_1_far")
+
+
+def write_study_page(target: Path, plan: Plan, source: Path, results: pd.DataFrame) -> None:
+    keys = list(plan.vary)
+    sections = []
+    for metric in plan.metrics or _USUAL_METRICS:
+        if metric in results.select_dtypes("number") and (found := means(results, keys, metric)):
+            title, meaning = MEANINGS.get(metric, (metric.replace("_", " ").capitalize(), ""))
+            gains = differences(results, keys, metric)
+            rows = [(case, value, gains.get(case)) for case, value in found.items()]
+            sections.append((title, meaning, plot(found, keys, title), rows))
+    write_page(
+        target,
+        "study.html",
+        plan=plan,
+        source=source.name,
+        keys=keys,
+        rival=results[keys[0]].iloc[0],
+        sections=sections,
+        missing=[metric for metric in plan.metrics if metric not in results],
+        runs=results.to_dict("records"),
+        done=int((results["status"] == "done").sum()),
+    )
+
+
+def plot(found: dict[tuple, Estimate], keys: Sequence[str], title: str) -> str:
+    """The last key runs along the axis, and each combination of the others is a line."""
+    ticks = list(dict.fromkeys(case[-1] for case in found))
+    lines = list(dict.fromkeys(case[:-1] for case in found))
+    ordered = all(isinstance(tick, int | float | np.number) and not isinstance(tick, bool) for tick in ticks)
+    ticks = sorted(ticks) if ordered else ticks
+    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        figure = Figure(figsize=(5.6, 3.6), dpi=150, layout="constrained")
+        axes = figure.subplots()
+        drawn = []
+        for number, line in enumerate(lines):
+            points = {place: found[*line, tick] for place, tick in enumerate(ticks) if (*line, tick) in found}
+            nudge = (number - (len(lines) - 1) / 2) * min(0.06, 0.5 / len(lines))
+            x, y = np.array(list(points)) + nudge, [point.mean for point in points.values()]
+            margins = [point.margin or 0 for point in points.values()]
+            drawn.append(axes.errorbar(x, y, margins, fmt="o-" if ordered else "o", capsize=3, elinewidth=1))
+        axes.set_xticks(range(len(ticks)), map(str, ticks), rotation=0 if len(ticks) < 7 else 45)
+        axes.set(xlabel=keys[-1], ylabel=title, xlim=(-0.5, len(ticks) - 0.5))
+        if all(0 <= point.mean <= 1 for point in found.values()):
+            low, high = axes.get_ylim()
+            axes.set_ylim(max(low, -0.02), min(high, 1.02))
+        axes.grid(axis="y", alpha=0.3)
+        if len(keys) > 1:
+            axes.legend(drawn, [", ".join(map(str, line)) for line in lines], title=", ".join(keys[:-1]), fontsize=8)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png")
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

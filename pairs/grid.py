@@ -1,0 +1,93 @@
+"""The grid split of Madan et al.: train on some category-pose cells, and test on cells never seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pairs.cells import Cells, choose_cells
+from pairs.errors import InputError
+from pairs.manifest import codes, column, has, names
+
+
+@dataclass(frozen=True)
+class Grid:
+    """``pool`` is each row's split by object. ``category`` and ``pose`` are its line numbers, or -1."""
+
+    manifest: pd.DataFrame
+    pool: np.ndarray
+    category: np.ndarray
+    pose: np.ndarray
+    cells: Cells
+    seed: int
+
+    @classmethod
+    def of(cls, manifest: pd.DataFrame, pool: pd.Series, seed: int) -> "Grid":
+        """``manifest`` needs ``category`` and ``pose``. A cell is empty unless it has training and test images."""
+        category, pose = codes(column(manifest, "category")), codes(column(manifest, "pose"))
+        shape = category.max() + 1, pose.max() + 1
+        if min(shape) < 2:
+            raise InputError(
+                f"A grid needs two categories and two poses or more, and this has {shape[0]} and {shape[1]}."
+            )
+        pools = np.where((category >= 0) & (pose >= 0), pool.replace("unseen", "test").to_numpy(object), "unused")
+        trained, tested = (_counts(category, pose, pools == name, shape) > 0 for name in ("train", "test"))
+        for axis, name in ((1, "category"), (0, "pose")):
+            if (thin := (trained & tested).sum(axis) < 2).any():
+                raise InputError(
+                    f"The {name} '{names(manifest[name])[thin.argmax()]}' has fewer than two cells with both "
+                    "training and test images, so it cannot have a seen and an unseen one. Add images or leave it out."
+                )
+        return cls(manifest, pools, category, pose, choose_cells(trained & tested, seed), seed)
+
+    @property
+    def _drawn(self) -> bool:
+        """Whether poses are drawn in software, as for MNIST, so that any image can serve in any cell of its row."""
+        return has(self.manifest, "draw")
+
+    def most_training_images(self, fewest_seen: int | None = None) -> int:
+        """The most that every level from ``fewest_seen`` cells up can spread evenly over its cells."""
+        self.cells.seen(fewest_seen)
+        counts = _counts(self.category, self.pose, self.pool == "train", self.cells.unseen.shape)
+        sizes = []
+        for level, seen in self.cells.levels.items():
+            supply = counts.sum(axis=1) // seen.sum(axis=1) if self._drawn else counts[seen]
+            if level >= (fewest_seen or 0):
+                sizes.append(level * int(supply.min()))
+        return min(sizes)
+
+    def split(self, seen_count: int | None, train_images: int, val_images: int | None = None) -> pd.DataFrame:
+        """The manifest with ``split``, ``pool``, and ``cell`` (``seen``, ``unseen`` or ``other``).
+
+        ``train`` and ``val`` come from seen cells. ``test`` and ``unseen`` are the held-out objects in seen and
+        in unseen cells.
+        """
+        rng = np.random.default_rng([self.seed, 5])
+        seen = self.cells.seen(seen_count)
+        order = rng.permutation(len(self.pool))
+        pose = self._dealt(seen, order) if self._drawn else self.pose
+        cell = np.where(seen, "seen", np.where(self.cells.unseen, "unseen", "other"))[self.category, pose]
+        split = np.full(len(cell), "unused", object)
+        split[(self.pool == "test") & (cell == "seen")] = "test"
+        split[(self.pool == "test") & (cell == "unseen")] = "unseen"
+        for name, most in (("train", train_images), ("val", val_images)):
+            rows = order[((self.pool == name) & (cell == "seen"))[order]]
+            turn = pd.Series(rows).groupby([self.category[rows], pose[rows]]).cumcount()
+            split[rows[np.argsort(turn.to_numpy(), kind="stable")[:most]]] = name
+        result = self.manifest.assign(split=split, pool=self.pool, cell=np.where(self.pool == "unused", None, cell))
+        if not self._drawn:
+            return result
+        result["pose"] = np.array(names(self.manifest["pose"]), object)[pose]
+        return result[(split != "unused") | (self.pool == "test")].reset_index(drop=True)
+
+    def _dealt(self, seen: np.ndarray, order: np.ndarray) -> np.ndarray:
+        pose = self.pose.copy()
+        for name in ("train", "val"):
+            for category, line in enumerate(seen):
+                rows = order[((self.pool == name) & (self.category == category))[order]]
+                pose[rows] = np.resize(np.flatnonzero(line), len(rows))
+        return pose
+
+
+def _counts(category: np.ndarray, pose: np.ndarray, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.bincount(category[rows] * shape[1] + pose[rows], minlength=shape[0] * shape[1]).reshape(shape)
