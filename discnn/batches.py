@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.stats import entropy
 from torch import Tensor
 
 from discnn.data import Data
@@ -54,6 +55,9 @@ class Batches:
         self._label_both = settings.loss.views == "both"
         self._right_views = self._label_both or method.tie
         labelled = data.rows("train") & ((self._category != UNLABELLED) | (self._pose != UNLABELLED))
+        shares = np.unique(self._category[labelled & (self._category != UNLABELLED)], return_counts=True)[1]
+        # The category loss of a network that knows how common each category is, and nothing else.
+        self.blind_loss = float(entropy(shares)) if len(shares) else 0.0
         self.sampler: PairSampler | TieSampler
         if method.tie and not method.transformation:
             objects = codes(column(manifest, "object"))

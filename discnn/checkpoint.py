@@ -19,6 +19,7 @@ class Progress:
     """``step`` steps are done. The timed counts leave out the first two steps of each start."""
 
     step: int = 0
+    tie_started: bool = False
     timed_seconds: float = 0.0
     timed_pairs: int = 0
     timed_images: int = 0

@@ -58,6 +58,7 @@ class NetworkSettings(Section):
 class LossSettings(Section):
     transformation_weight: Weight = 1.0
     tie_weight: Weight = 0.1
+    tie_waits: bool = False
     pose_weight: Weight = 1.0
     views: Literal["left", "both"] = "both"
 

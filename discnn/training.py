@@ -20,17 +20,18 @@ from discnn.board import Board
 from discnn.checkpoint import Checkpoint, Progress
 from discnn.data import Data
 from discnn.devices import choose_device, choose_precision
-from discnn.losses import Targets, accuracies, loss_terms, total_loss, weighted
+from discnn.losses import UNLABELLED, Targets, accuracies, loss_terms, total_loss, weighted
 from discnn.methods import METHODS
 from discnn.model import Model, place
 from discnn.network import Network, Outputs
 from discnn.optimise import build_optimizer, learning_rate, total_steps
 from discnn.run import Run
-from discnn.settings import Settings
+from discnn.settings import LossSettings, Settings
 from pairs.errors import InputError
 from pairs.progress import console, progress
 
 _UNTIMED_STEPS = 2
+_TIE_STARTS_BELOW = 0.5
 _IMAGES_FOR_PIXEL_SCALE = 256
 
 
@@ -113,7 +114,9 @@ class Trainer:
         self.network.train()
         outputs = self.network(images, targets.left, targets.right)
         terms = loss_terms(outputs, targets, self._tie)
-        loss = total_loss(terms, self.settings.loss)
+        if not done.tie_started:
+            done.tie_started = self._tie_may_start(terms, targets)
+        loss = total_loss(terms, self._weights)
         self.optimizer.zero_grad()
         self.fabric.backward(loss)
         self.optimizer.step()
@@ -125,6 +128,17 @@ class Trainer:
             done.timed_pairs += batch.pairs_drawn
             done.timed_images += len(images)
         return Step(images, targets, outputs, terms, lr)
+
+    def _tie_may_start(self, terms: dict[str, Tensor], targets: Targets) -> bool:
+        if not (self.settings.loss.tie_waits and self.batches.blind_loss):
+            return True
+        has_labels = (targets.category != UNLABELLED).any()
+        return bool(has_labels and terms["category"] < _TIE_STARTS_BELOW * self.batches.blind_loss)
+
+    @property
+    def _weights(self) -> LossSettings:
+        loss = self.settings.loss
+        return loss if self.progress.tie_started else loss.model_copy(update={"tie_weight": 0.0})
 
     def _save(self) -> None:
         if not all(value.isfinite().all() for value in self.model.network.state_dict().values()):
@@ -141,12 +155,12 @@ class Trainer:
 
     def _log(self, board: Board, step: Step) -> str:
         at = self.progress.step
-        loss = total_loss(step.terms, self.settings.loss).item()
+        loss = total_loss(step.terms, self._weights).item()
         board.scalars("loss", {name: term.item() for name, term in step.terms.items()} | {"total": loss}, at)
         board.scalars("accuracy", accuracies(step.outputs, step.targets), at)
         board.scalars("gradient", self._gradient_sizes(step), at)
         board.scalars("speed", {k: v for k, v in self.progress.speeds().items() if k != "train_seconds"}, at)
-        board.scalars("schedule", {"learning_rate": step.lr}, at)
+        board.scalars("schedule", {"learning_rate": step.lr, "tie_weight": self._weights.tie_weight * self._tie}, at)
         return f"(loss {loss:.3f})"
 
     def _gradient_sizes(self, step: Step) -> dict[str, float]:
