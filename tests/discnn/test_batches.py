@@ -1,0 +1,85 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from discnn.augment import augment
+from discnn.batches import Batches, find_labels
+from discnn.data import load_data
+from discnn.recipes import RECIPES, resolve
+from discnn.samplers import PairSampler, TieSampler
+from discnn.settings import AugmentSettings
+from pairs.schemes import Pairs
+from tests.toys import tiny
+
+NONE = torch.zeros(0, dtype=torch.long)
+
+
+def batches(source, settings):
+    data, settings = load_data(source, settings)
+    return Batches(data, find_labels(data, settings), settings), data
+
+
+@given(st.integers(1, 20), st.integers(0, 5), st.integers(1, 30))
+def test_each_pair_and_single_image_comes_once_an_epoch(pairs, singles, batch):
+    rows, size = np.arange(pairs), pairs + singles
+    sampler = PairSampler(Pairs(rows, rows + 100, rows % 3, list("abc")), batch, 0, pairs + np.arange(singles))
+    left, right, label = np.hstack([sampler[step] for step in range(-(-2 * size // batch))])
+    assert sorted(left[:size]) == sorted(left[size : 2 * size]) == list(range(size))
+    assert (right == np.where(left < pairs, left + 100, -1)).all() and (
+        label == np.where(left < pairs, left % 3, -1)
+    ).all()
+
+
+def test_tie_partners_share_the_group_and_not_the_pose_and_are_equally_likely():
+    group, pose = np.array([0, 0, 0, 0, 1, 1, -1, 0]), np.array([1, 0, 1, 2, 0, 0, 1, 0])
+    sampler = TieSampler(np.arange(7), group, pose, batch=7)
+    drawn = Counter(pair for step in range(300) for pair in zip(*sampler[step][:2], strict=True))
+    allowed = {(a, b) for a in range(4) for b in range(4) if pose[a] != pose[b]}
+    assert set(drawn) == allowed | {(4, -1), (5, -1), (6, -1)}
+    assert all(70 < drawn[1, partner] < 130 for partner in (0, 2, 3))
+
+
+def test_the_papers_baseline_sees_the_left_images_in_the_same_order(toys):
+    ours, rival = (batches(toys, tiny("discnn-ilab", method=m, scheme="gaps:1"))[0] for m in ("discnn", "baseline"))
+    for step in (0, 7):
+        assert torch.equal(ours[step].images[:8], rival[step].images)
+        assert torch.equal(ours[step].targets.category[:8], rival[step].targets.category)
+        assert (ours[step].targets.category[8:] == -1).all()
+
+
+def test_the_quick_baseline_sees_both_views(toys):
+    ours, rival = (batches(toys, tiny(method=method))[0][0] for method in ("discnn", "baseline"))
+    assert np.array_equal(ours.rows, rival.rows) and ours.images.dtype == torch.uint8
+    assert len(rival.rows) == 16 and (rival.targets.category >= 0).all()
+
+
+def test_unlabelled_pairs_and_single_images_share_a_batch(toys, tmp_path):
+    table = pd.read_csv(toys / "views.csv").assign(path=lambda t: f"{toys}/" + t["path"], split="train")
+    table.loc[table["object"] == "red0", "category"] = None
+    table.loc[table["object"] == "blue0", ["object", "azimuth"]] = None
+    table.to_csv(tmp_path / "m.csv", index=False)
+    drawn, data = batches(tmp_path / "m.csv", tiny(batch=61, val_share=0))
+    batch = drawn[0]
+    assert (batch.pairs_drawn, len(batch.rows)) == (55, 2 * 55 + 6)
+    assert (batch.targets.category == -1).sum() == 2 * 5
+    objects = data.manifest["object"].to_numpy()[batch.rows]
+    assert (objects[batch.targets.left] == objects[batch.targets.right]).all()
+
+
+def test_a_pair_moves_together_and_each_pair_moves_differently():
+    torch.manual_seed(0)
+    images = torch.randint(256, (1, 3, 16, 16), dtype=torch.uint8).repeat(4, 1, 1, 1)
+    moves = AugmentSettings(shift=0.2, zoom=0.2, rotate_degrees=20, flip=True)
+    moved = augment(images, torch.tensor([0, 1]), torch.tensor([2, 3]), moves)
+    assert torch.equal(moved[:2], moved[2:]) and not torch.equal(moved[0], moved[1])
+    for name in ("brightness", "contrast", "saturation"):
+        assert len(augment(images, NONE, NONE, AugmentSettings(**{name: 0.3})).unique(dim=0)) == 4
+
+
+def test_no_recipe_flips_or_rotates_by_default():
+    for recipe in RECIPES:
+        assert not resolve(recipe).augment.flip and not resolve(recipe).augment.rotate_degrees

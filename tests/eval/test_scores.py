@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from eval import retrieval
+from eval.accuracy import ranks
+from eval.figures import share
+from eval.retrieval import class_distances, distance_ratio, nearest, recall_figures
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(retrieval, "_DISTANCES_A_BLOCK", 50)
+
+
+@pytest.mark.parametrize("k", [1, 5, 99])
+def test_search_is_exact_even_far_from_the_origin(k):
+    points = (1000 + np.random.default_rng(k).normal(size=(30, 8)) / 10).astype(np.float32)
+    exact = cdist(points, points) + np.diag([np.inf] * 30)
+    for query, (places, distances) in enumerate(nearest(points, points, k, lambda at: at[:, None] != np.arange(30))):
+        assert list(places) == list(exact[query].argsort()[: min(k, 29)])
+        assert distances == pytest.approx(exact[query, places], rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_recalls_match_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    objects, azimuth = rng.integers(8, size=30), 30 * rng.integers(12, size=30)
+    sequence = 2 * objects + rng.integers(2, size=30)
+    identity = rng.normal(size=(30, 3)) + objects[:, None]
+    table = pd.DataFrame({"object": objects.astype(str), "sequence": sequence.astype(str), "azimuth": azimuth})
+    rules = {
+        "recall_at_1": lambda a, b: a != b,
+        "recall_at_1_far": lambda a, b: 60 <= (azimuth[a] - azimuth[b]) % 360 <= 300,
+        "recall_at_1_other_sequence": lambda a, b: sequence[a] != sequence[b],
+    }
+    found, distance = recall_figures(identity, table), cdist(identity, identity)
+    for name, rule in rules.items():
+        ranked = [[objects[b] == objects[a] for b in distance[a].argsort() if rule(a, b)] for a in range(30)]
+        assert found[name].value == pytest.approx(np.mean([hits[0] for hits in ranked if any(hits)]))
+        assert found[name].chance == pytest.approx(np.mean([np.mean(hits) for hits in ranked if any(hits)]))
+
+
+def test_recalls_that_the_data_cannot_give_are_left_out():
+    table = pd.DataFrame({"object": list("aabb"), "sequence": list("aabb")})
+    assert list(recall_figures(np.eye(4), table)) == ["recall_at_1"]
+    assert recall_figures(np.eye(2), table[:2]) == {}
+
+
+def test_class_distances_by_hand():
+    matrix = class_distances(np.array([[0.0], [2], [10], [14], [99]]), np.array([0, 0, 1, 1, -1]))
+    assert matrix == pytest.approx(np.array([[2, 11], [11, 4]]))
+    assert distance_ratio(matrix) == pytest.approx(11 / 3)
+    assert distance_ratio(np.zeros((2, 2))) is None
+
+
+@given(st.lists(st.integers(0, 2), min_size=2, max_size=6))
+def test_equal_logits_do_not_all_count_as_right(row):
+    order = np.argsort(-np.array(row), kind="stable")
+    assert list(ranks(np.array([row] * len(row)), order)) == list(range(len(row)))
+
+
+def test_intervals_count_objects_and_not_their_views():
+    right = np.repeat(np.arange(100) % 2 == 0, 40)
+    figure = share(right, np.repeat(np.arange(100), 40))
+    assert figure.interval == pytest.approx((0.5 - 1.96 * 0.05, 0.5 + 1.96 * 0.05), abs=0.015)
