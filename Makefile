@@ -22,5 +22,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-with-extras: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e '.[dev]'
+	$(BIN)/pip install -e '.[dev,hf]'
 	touch $@ .venv/installed

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -25,6 +26,7 @@ app = typer.Typer(
 
 Source = Annotated[Path, Argument(help="A folder of images, a CSV or TSV manifest, or a text file of paths.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+RunOrModel = Annotated[Path, Argument(metavar="RUN", help="A run folder, or its model.safetensors alone.")]
 Format = Annotated[str | None, Option(help="The source's format, if it is not to be recognised.")]
 Recipe = Annotated[str | None, Option(help="A built-in recipe's name or a TOML file. Default: quick.")]
 Scheme = Annotated[str | None, Option(help="ilab-7, ilab-11, ilab-18, ilab-56, gaps:5,10 or neighbours.")]
@@ -98,23 +100,25 @@ def prepare(
     source: Source, size: Size = None, recipe: Recipe = None, format: Format = None, assignments: Set = None
 ) -> None:
     """Decode the images into the store ahead of training."""
+    from discnn.backbones import with_own_preprocessing
     from discnn.data import prepare
 
-    _show(prepare(source, _settings(recipe, assignments, size=size, format=format).data))
+    _show(prepare(source, with_own_preprocessing(_settings(recipe, assignments, size=size, format=format)).data))
 
 
-@app.command()
-def train(
-    source: Source,
+def _training_options(
+    *,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
     recipe: Recipe = None,
     method: Annotated[
         str | None, Option(help="discnn, baseline, shared, split-1 to split-3, separate or tied.")
     ] = None,
-    backbone: Annotated[str | None, Option(help="small, alexnet or a timm model's name.")] = None,
+    backbone: Annotated[str | None, Option(help="small, alexnet, or a timm or Hugging Face name.")] = None,
     size: Size = None,
     scheme: Scheme = None,
     seen: Annotated[int | None, Option(metavar="CELLS", help="Category-pose cells to train on.")] = None,
+    shots: Annotated[int | None, Option(metavar="K", help="Train on K images a category.")] = None,
+    freeze: Annotated[bool | None, Option(help="Leave the backbone's weights as they are.")] = None,
     steps: Annotated[int | None, Option(help="Length of training in batches.")] = None,
     epochs: Annotated[int | None, Option(help="Length of training in passes over the data.")] = None,
     batch: Annotated[int | None, Option(help="Pairs a step, or images where there are no pairs.")] = None,
@@ -128,30 +132,85 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
     assignments: Set = None,
 ) -> None:
-    """Train, score on held-out objects and write a report."""
-    settings = _settings(
-        recipe,
-        assignments,
-        resumed=out if resume else None,
-        method=method,
-        backbone=backbone,
-        size=size,
-        scheme=scheme,
-        seen=seen,
-        steps=steps,
-        epochs=epochs,
-        batch=batch,
-        seed=seed,
-        test_instances=test_instances,
-        trial=trial,
-        format=format,
-        device=device,
-        precision=precision,
-        checkpoint_every=checkpoint_every,
-    )
+    """The options that train and finetune share. Most are settings of the same name."""
+
+
+def _with_training_options(command: Callable[..., None]) -> Callable[..., None]:
+    own = [part for part in signature(command).parameters.values() if part.kind != part.VAR_KEYWORD]
+    command.__signature__ = Signature([*own, *signature(_training_options).parameters.values()])  # type: ignore[attr-defined]
+    command.__annotations__ = {part.name: part.annotation for part in signature(command).parameters.values()}
+    return command
+
+
+def _train(
+    source: Path,
+    parent: Path | None,
+    out: Path,
+    recipe: str | None,
+    resume: bool,
+    assignments: list[str],
+    **flags: object,
+) -> None:
+    from discnn.flags import given_values, run_settings
+
+    settings = run_settings(source, out, recipe, given_values(assignments, flags), resume, parent)
     from eval.experiment import train
 
     _show_run(train(source, out, settings, resume))
+
+
+@app.command()
+@_with_training_options
+def train(source: Source, **options: Any) -> None:
+    """Train, score on held-out objects and write a report."""
+    _train(source, None, **options)
+
+
+@app.command()
+@_with_training_options
+def finetune(run: RunOrModel, source: Source, **options: Any) -> None:
+    """Train on from a run's weights, with new heads. Without --recipe, it trains as that run did."""
+    _train(source, run, **options)
+
+
+@app.command()
+def predict(
+    run: RunOrModel,
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, folders or manifests.")],
+    format: Format = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Name the category of each image."""
+    from discnn.gallery import predict
+
+    answers = predict(run, images, format, device)
+    lines = (
+        f"{one['path']}  {one['category']}  {one['confidence']:.1%}  {one.get('pose', '')}".rstrip() for one in answers
+    )
+    print(json.dumps(answers, indent=2) if as_json else "\n".join(lines))
+
+
+@app.command()
+def embed(
+    run: RunOrModel,
+    source: Source,
+    out: Annotated[Path, Option(metavar="FILE.npz")],
+    format: Format = None,
+    device: Device = "auto",
+) -> None:
+    """Write each image's identity and pose codes."""
+    from discnn.gallery import embed
+
+    _show(embed(run, source, out, format, device))
+
+
+@app.command()
+def export(run: RunOrModel, out: Annotated[Path, Option(metavar="FILE.onnx")]) -> None:
+    """Write the model as ONNX, with class names and preprocessing in its metadata."""
+    from discnn.export import export
+
+    _show(export(run, out))
 
 
 @app.command()
@@ -170,10 +229,12 @@ def evaluate(
 
 @app.command()
 def retrieve(
-    run: RunFolder,
+    run: RunOrModel,
     more: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="Further query images.")] = None,
     gallery: Annotated[Path | None, Option(metavar="SOURCE", help="Default: the run's test set.")] = None,
-    query: Annotated[list[Path] | None, Option(metavar="IMAGE", help="Default: a sample of the gallery.")] = None,
+    query: Annotated[
+        list[Path] | None, Option(metavar="IMAGE", help="Files or folders. Default: a sample of the gallery.")
+    ] = None,
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
     against: Annotated[Path | None, Option(metavar="RUN2", help="A second run to show beside it.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="The page. Default: RUN/retrieval.html.")] = None,
@@ -183,7 +244,7 @@ def retrieve(
     """Find the nearest images by identity code, and show them on a page."""
     from eval.retrieve import retrieve
 
-    page = out or (None if as_json else run / "retrieval.html")
+    page = out or (None if as_json else (run if run.is_dir() else Path()) / "retrieval.html")
     found = retrieve(run, gallery, [*(query or []), *(more or [])], k, against, page, device)
     print(json.dumps(found, indent=2) if as_json else page)
 
@@ -205,6 +266,9 @@ def study(
     recipe: Annotated[str | None, Option(help="In place of the study's own.")] = None,
     steps: Annotated[int | None, Option(help="Length of each run in batches.")] = None,
     format: Format = None,
+    test_instances: Annotated[str | None, Option(metavar="FILE", help="Seed n then uses trial n + 1.")] = None,
+    pretrain: Annotated[Path | None, Option(metavar="SOURCE", help="Where a transfer study pretrains.")] = None,
+    pretrain_set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the pretraining.")] = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Values of a setting to compare.")] = None,
     assignments: Set = None,
 ) -> None:
@@ -212,19 +276,18 @@ def study(
     from eval.study.plan import read_plan
     from eval.study.runner import run_study
 
-    outcome = run_study(
-        read_plan(plan).changed(recipe, seeds, assignments or [], vary or [], steps=steps, format=format), source, out
-    )
+    flags = {"steps": steps, "format": format, "test_instances": test_instances}
+    changed = read_plan(plan).changed(recipe, seeds, assignments or [], vary or [], **flags)
+    outcome = run_study(changed.pretrained_with(pretrain_set or [], steps), source, out, pretrain)
     _show(outcome._asdict())
     raise typer.Exit(1 if outcome.failed else 0)
 
 
-def _settings(
-    recipe: str | None, assignments: list[str] | None, resumed: Path | None = None, **flags: object
-) -> "Settings":
-    from discnn.run import settings_from_flags
+def _settings(recipe: str | None, assignments: list[str] | None, **flags: object) -> "Settings":
+    from discnn.flags import given_values
+    from discnn.recipes import resolve
 
-    return settings_from_flags(recipe, assignments or [], flags, resumed)
+    return resolve(recipe or "quick", **given_values(assignments, flags))
 
 
 def _show(values: Mapping[str, object], as_json: bool = False) -> None:
@@ -240,7 +303,9 @@ def _show(values: Mapping[str, object], as_json: bool = False) -> None:
 
 
 def _show_run(run: "Run") -> None:
-    _show({name: value for name, value in run.read_metrics().items() if not name.startswith("val_")})
+    _show(
+        {name: value for name, value in run.read_metrics().items() if not name.startswith(("val_", "recall_at_1_from"))}
+    )
     print(f"\nReport: {run.report}")
 
 

@@ -17,9 +17,10 @@ from pairs.errors import InputError
 from pairs.manifest import codes, column, names
 
 
-def as_tensor(images: np.ndarray) -> Tensor:
-    """From the store's (images, size, size, 3) to channels-last (images, 3, size, size), still uint8."""
-    return torch.from_numpy(np.require(images, requirements=["C", "W"])).permute(0, 3, 1, 2)
+def as_tensor(inputs: np.ndarray) -> Tensor:
+    """The store's (images, size, size, 3) become channels-last (images, 3, size, size). Features stay as they are."""
+    tensor = torch.from_numpy(np.require(inputs, requirements=["C", "W"]))
+    return tensor.permute(0, 3, 1, 2) if tensor.ndim == 4 else tensor
 
 
 def find_labels(data: Data, settings: Settings) -> Labels:
@@ -47,9 +48,10 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, data: Data, labels: Labels, settings: Settings) -> None:
+    def __init__(self, data: Data, labels: Labels, settings: Settings, features: np.ndarray | None = None) -> None:
+        """A frozen backbone's ``features`` take the place of the images."""
         method, manifest = METHODS[settings.method], data.manifest
-        self._images = data.store.images
+        self._images = data.store.images if features is None else features
         self._category = codes(column(manifest, "object" if labels.are_objects else "category"), labels.categories)
         self._pose = codes(column(manifest, "pose"), labels.poses)
         self._label_both = settings.loss.views == "both"

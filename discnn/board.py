@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from discnn.batches import as_tensor
 from discnn.data import Data
+from discnn.frozen import encode_rows
 from discnn.losses import Targets
 from discnn.methods import METHODS
 from discnn.model import Model
@@ -46,7 +47,7 @@ class Board:
         """Both codes of held-out images. One writer must add all embeddings: a second would hide the first's."""
         rows = np.flatnonzero(data.rows("test", "unseen") if data.rows("test").any() else data.rows("train"))
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:_PROJECTED_IMAGES])
-        codes = model.encode(data.store.images, rows)
+        codes = encode_rows(model, data.store, rows)
         thumbnails = torch.cat(
             [
                 functional.interpolate(as_tensor(data.store.images[part]) / 255, _THUMBNAIL, mode="area")

@@ -1,6 +1,7 @@
 """From a source and settings to what training needs: a split manifest, pairs, labels and packed images."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,14 @@ from discnn.methods import METHODS
 from discnn.settings import DataSettings, Settings
 from discnn.splitting import split_source, trial_objects
 from pairs.audit import label_problems, unreadable
-from pairs.errors import InputError
-from pairs.manifest import Source, column
+from pairs.errors import InputError, some
+from pairs.manifest import Source, column, names
 from pairs.progress import warn
 from pairs.readers import ilab, read_source
 from pairs.schemes import Pairs, make_pairs
 from pairs.splits import split_objects
 from pairs.store import Store, pack
+from pairs.table import read_text
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,21 @@ def read_subset(source: str | Path, settings: DataSettings) -> Source:
     )
     for problem in found.problems:
         warn(problem)
-    return found
+    return _only_categories(found, settings.categories) if settings.categories else found
+
+
+def _only_categories(source: Source, wanted: Sequence[str]) -> Source:
+    """``wanted`` holds names, or one text file with a name at the start of each line."""
+    category = column(source.manifest, "category")
+    if len(wanted) == 1 and wanted[0].lower().endswith(".txt"):
+        lines, known = filter(None, map(str.strip, read_text(Path(wanted[0])).splitlines())), set(category.dropna())
+        wanted = [line if line in known else line.split()[0] for line in lines]
+    if (strange := set(wanted) - set(category.dropna())) or not wanted:
+        raise InputError(
+            f"The source has no category {some(sorted(strange)) or 'of that empty list'}. "
+            f"It has: {some(names(category), 10) or 'none'}."
+        )
+    return source.with_rows(source.manifest[category.isin(wanted)])
 
 
 def _pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
@@ -75,7 +91,7 @@ def count_pairs(source: str | Path, settings: DataSettings) -> dict[str, int]:
 
 
 def pack_images(manifest: pd.DataFrame, settings: DataSettings) -> Store:
-    store = pack(manifest, settings.size, settings.fit)
+    store = pack(manifest, settings.framing)
     if not store.readable.any():
         raise InputError(f"None of the {len(manifest):,} images can be read. {store.failures[0]}.")
     for problem in unreadable(store.failures.values()):
@@ -93,7 +109,7 @@ def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
     method, scheme = METHODS[settings.method], data.scheme or found.scheme
     needs_pairs = method.transformation
     # The baseline is drawn disCNN's pairs, where there are any, so that it meets the same images in the same order.
-    follows_pairs = scheme is not None and not method.pose and not settings.grid.is_on
+    follows_pairs = scheme is not None and not method.pose and not settings.grid.is_on and not data.shots
     pairs = _pairs(manifest, scheme, data) if needs_pairs or follows_pairs else Pairs.none()
     store = pack_images(manifest, data)
     loaded = Data(manifest.assign(split=manifest["split"].where(store.readable, "unused")), store, pairs)
@@ -102,8 +118,7 @@ def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
     if needs_pairs and not len(pairs.within(loaded.rows("train"))):
         raise InputError(f"--scheme {scheme} yields no pair among the training images. Choose another.")
     trials = data.test_instances and str(Path(data.test_instances).absolute())
-    known = data.model_copy(update={"scheme": scheme, "test_instances": trials})
-    return loaded, settings.model_copy(update={"data": known})
+    return loaded, settings.changed(scheme=scheme, test_instances=trials)
 
 
 def prepare(source: str | Path, settings: DataSettings) -> dict[str, object]:

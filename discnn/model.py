@@ -1,16 +1,21 @@
 """A trained network with its labels and preprocessing, and the file that holds them."""
 
+import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from scipy.special import softmax
 
 from discnn.batches import as_tensor
 from discnn.devices import choose_device
+from discnn.inputs import Inputs, as_list, squares
 from discnn.network import Labels, Network
 from discnn.run import MODEL_FILE, check_version
 from discnn.settings import Settings
@@ -19,6 +24,7 @@ from pairs.files import replacing
 from pairs.progress import progress
 
 FORMAT_VERSION = 1
+_CODES_A_BATCH = 4096
 _PIXELS_A_BATCH = 128 * 64 * 64
 
 
@@ -28,6 +34,9 @@ class Codes:
 
     identity: np.ndarray
     pose: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Codes":
+        return Codes(self.identity[rows], self.pose[rows])
 
 
 @dataclass(frozen=True)
@@ -45,20 +54,62 @@ class Model:
         """Images at a time for inference."""
         return max(16, _PIXELS_A_BATCH // self.settings.data.size**2)
 
-    @torch.no_grad()
-    def encode(self, images: np.ndarray, rows: np.ndarray | None = None) -> Codes:
-        """Codes of uint8 (images, size, size, 3), or of some ``rows`` of them. Always in fp32."""
-        rows = np.arange(len(images)) if rows is None else rows
-        identity = np.empty((len(rows), self.network.identity_units), np.float32)
-        pose = np.empty((len(rows), self.network.pose_units), np.float32)
-        self.network.eval()
+    def embed(self, images: Inputs) -> Codes:
+        """Codes of a path, a uint8 RGB array or a PIL image, or of a list of them. One image gives one row."""
+        listed = as_list(images)
+        return self.encode_stream(squares(listed, self.settings.data.framing), len(listed))
+
+    def predict(self, images: Inputs) -> list[dict[str, object]]:
+        """For each image: ``category``, ``confidence``, ``top5``, and ``pose`` and ``pose_confidence`` if trained."""
+        listed = as_list(images)
+        answers = zip(listed, self.classify(self.embed(listed)), strict=True)
+        return [{"path": str(one), **answer} if isinstance(one, str | Path) else answer for one, answer in answers]
+
+    def classify(self, codes: Codes) -> list[dict[str, object]]:
+        """What the heads make of codes. Confidence is the softmax, and is not calibrated."""
+        names, poses = self.labels.categories, self.labels.poses
+        if not names:
+            raise InputError("This model was trained without categories. Use embed or retrieve.")
+        answers: list[dict[str, object]] = []
+        for start in range(0, len(codes.identity), _CODES_A_BATCH):
+            for row in softmax(self.logits("category", codes.identity[start : start + _CODES_A_BATCH]), axis=1):
+                best = np.argsort(-row, kind="stable")[:5]
+                top = {names[place]: float(row[place]) for place in best}
+                answers.append({"category": names[best[0]], "confidence": float(row[best[0]]), "top5": top})
+        if poses and answers:
+            for answer, row in zip(answers, softmax(self.logits("pose", codes.pose), axis=1), strict=True):
+                answer |= {"pose": poses[row.argmax()], "pose_confidence": float(row.max())}
+        return answers
+
+    def encode(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> Codes:
+        """Codes of uint8 (images, size, size, 3) or of frozen features, or of some ``rows`` of them."""
+        rows = np.arange(len(inputs)) if rows is None else rows
+        step = self.batch_size if inputs.ndim == 4 else _CODES_A_BATCH
         with progress("Encoding", len(rows)) as bar:
-            for start in range(0, len(rows), self.batch_size):
-                part = slice(start, start + self.batch_size)
-                both = self.network.encode(as_tensor(images[rows[part]]).to(self.device))
-                identity[part], pose[part] = (code.cpu().numpy() for code in both)
-                bar.advance(len(both[0]))
-        return Codes(identity, pose)
+
+            def batches() -> Iterator[np.ndarray]:
+                for start in range(0, len(rows), step):
+                    yield (batch := inputs[rows[start : start + step]])
+                    bar.advance(len(batch))
+
+            return self._encode_batches(batches(), len(rows))
+
+    def encode_stream(self, images: Iterator[np.ndarray], most: int) -> Codes:
+        """Codes of up to ``most`` uint8 (size, size, 3) images, with one batch of them in memory at a time."""
+        return self._encode_batches(map(np.stack, iter(lambda: list(islice(images, self.batch_size)), [])), most)
+
+    @torch.no_grad()
+    def _encode_batches(self, batches: Iterator[np.ndarray], most: int) -> Codes:
+        """Always in fp32, so that a score does not depend on the machine's bf16."""
+        identity = np.empty((most, self.network.identity_units), np.float32)
+        pose = identity if self.network.parting == "nowhere" else np.empty((most, self.network.pose_units), np.float32)
+        done = 0
+        self.network.eval()
+        for batch in batches:
+            part, done = slice(done, done + len(batch)), done + len(batch)
+            both = self.network.encode(as_tensor(batch).to(self.device))
+            identity[part], pose[part] = (code.cpu().numpy() for code in both)
+        return Codes(identity[:done], pose[:done])
 
     @torch.no_grad()
     def logits(self, head: str, code: np.ndarray) -> np.ndarray:
@@ -66,11 +117,16 @@ class Model:
         return self.network.heads.get_submodule(head)(torch.from_numpy(code).to(self.device)).cpu().numpy()
 
     def save(self, path: Path) -> None:
-        weights = {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
+        weights = {
+            name: value.cpu().clone(memory_format=torch.contiguous_format)
+            for name, value in self.network.state_dict().items()
+        }
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "labels": json.dumps(asdict(self.labels)),
-            "settings": self.settings.model_dump_json(exclude={"data": {"test_instances"}}),
+            "settings": self.settings.model_dump_json(
+                exclude={"start": True, "data": {"test_instances", "categories"}}
+            ),
         }
         with replacing(path) as partial:
             partial.write_bytes(save(weights, metadata))
@@ -102,3 +158,12 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
 def place(network: Network, device: torch.device) -> Network:
     """Move a network to a device, channels last."""
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def weights_digest(network: Network, without: tuple[str, ...] = ()) -> str:
+    """Names a network's weights in the cache. ``without`` leaves out the tensors whose names start so."""
+    digest = hashlib.sha256()
+    for name, tensor in network.state_dict().items():
+        if not name.startswith(without):
+            digest.update(name.encode() + tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()[:24]

@@ -1,7 +1,7 @@
 """The one network: an image goes in, an identity code and a pose code come out, and heads read them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -65,48 +65,73 @@ class Network(nn.Module):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, settings: Settings, labels: Labels) -> None:
+    def __init__(self, settings: Settings, labels: Labels, fetch: bool = False) -> None:
+        """With ``fetch``, a pretrained backbone is given its published weights."""
         super().__init__()
+        shape, size = settings.network, settings.data.size
         # The backbone comes first, so that with one seed every method starts from the same weights.
-        backbone = build_backbone(settings.network, settings.data.size)
+        backbone = build_backbone(shape, size, fetch)
         self.parting = METHODS[settings.method].parting
-        self.trunk = backbone.stages
-        self.identity_branch, self.pose_branch = nn.Sequential(), nn.Sequential()
+        self.trunk, self.feature_count = backbone.stages, backbone.features
+        self.identity_branch, self.pose_branch, self.neck = nn.Sequential(), nn.Sequential(), nn.Sequential()
         if isinstance(self.parting, int):
             if self.parting >= len(backbone.stages):
                 raise InputError(f"--method {settings.method} needs a ResNet, small or alexnet as the --backbone.")
+            if shape.code_units:
+                raise InputError(f"code_units would join the branches of {settings.method}. Set it to none.")
             self.trunk, self.identity_branch = backbone.stages[: self.parting], backbone.stages[self.parting :]
-            self.pose_branch = build_backbone(settings.network, settings.data.size).stages[self.parting :]
-        self._layer_paths = backbone.layers
-        self.identity_units = self.pose_units = backbone.features
-        if self.parting == "cut":
-            wanted = round(backbone.features * settings.network.identity_share)
-            self.identity_units = min(max(wanted, 1), backbone.features - 1)
-            self.pose_units = backbone.features - self.identity_units
+            self.pose_branch = build_backbone(shape, size, fetch).stages[self.parting :]
+            self.feature_count *= 2
+        self._frozen = [self.trunk, self.identity_branch, self.pose_branch] if shape.freeze else []
+        for part in self._frozen:
+            part.requires_grad_(False)
+        if shape.code_units:
+            layer = nn.Linear(self.feature_count, shape.code_units, bias=False)
+            self.neck = nn.Sequential(layer, nn.BatchNorm1d(shape.code_units), nn.ReLU(), nn.Dropout(shape.dropout))
+        self.identity_units = self.pose_units = units = shape.code_units or self.feature_count
+        if self.parting != "nowhere":
+            share = shape.identity_share if self.parting == "cut" else 0.5
+            self.identity_units = min(max(round(units * share), 1), units - 1)
+            self.pose_units = units - self.identity_units
         self.heads = Heads(self.identity_units, self.pose_units, labels)
         if backbone.head_std is not None:
             initialise(self.heads, backbone.head_std)
-        self._standardise = backbone.standardise
-        self.register_buffer("pixel_mean", torch.zeros(3, 1, 1))
-        self.register_buffer("pixel_std", torch.ones(3, 1, 1))
+        self._layer_paths, self._standardise = backbone.layers, backbone.standardise
+        self.is_pretrained = backbone.pixel_scale is not None
+        mean, std = 255 * torch.tensor(backbone.pixel_scale or [[0.0] * 3, [1 / 255] * 3]).view(2, 3, 1, 1)
+        self.register_buffer("pixel_mean", mean.clone())
+        self.register_buffer("pixel_std", std.clone())
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen parts keep their BatchNorm statistics too."""
+        super().train(mode)
+        for part in self._frozen:
+            part.eval()
+        return self
 
     def fit_pixel_scale(self, images: Tensor) -> None:
         """Take each channel's mean and spread from training images, (images, 3, size, size) at 0-255."""
         std, mean = torch.std_mean(images.float(), dim=(0, 2, 3))
         self.pixel_mean.copy_(mean.view(3, 1, 1))
-        if self._standardise:
-            self.pixel_std.copy_(std.clamp(min=1).view(3, 1, 1))
+        self.pixel_std.copy_(std.clamp(min=1).view(3, 1, 1) if self._standardise else torch.ones(3, 1, 1))
 
-    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Identity and pose codes of (images, 3, size, size) at 0-255. Where they do not part, they are one."""
-        top = self.trunk((images - self.pixel_mean) / self.pixel_std)
-        if self.parting == "cut":
-            return top[:, : self.identity_units], top[:, self.identity_units :]
-        return self.identity_branch(top), self.pose_branch(top)
+    def features(self, images: Tensor) -> Tensor:
+        """The backbone's top layer for (images, 3, size, size) at 0-255. Two branches lie side by side."""
+        shared = self.trunk((images - self.pixel_mean) / self.pixel_std)
+        if isinstance(self.parting, int):
+            return torch.cat([self.identity_branch(shared), self.pose_branch(shared)], dim=1)
+        return shared
 
-    def forward(self, images: Tensor, left: Tensor, right: Tensor) -> Outputs:
-        """``left`` and ``right``, each (pairs,), say which of the images form pairs."""
-        return self.heads(*self.encode(images), left, right)
+    def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Identity and pose codes of images, or of their ``features``. Where the codes do not part, they are one."""
+        top = self.neck(inputs if inputs.ndim == 2 else self.features(inputs))
+        if self.parting == "nowhere":
+            return top, top
+        return top[:, : self.identity_units], top[:, self.identity_units :]
+
+    def forward(self, inputs: Tensor, left: Tensor, right: Tensor) -> Outputs:
+        """``left`` and ``right``, each (pairs,), say which of the inputs form pairs."""
+        return self.heads(*self.encode(inputs), left, right)
 
     def layers(self) -> dict[tuple[str, str], nn.Module]:
         """The layers whose neurons are scored, from the input up, by name and branch."""

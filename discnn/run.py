@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,7 +12,7 @@ import pandas as pd
 import tomli_w
 from filelock import FileLock, Timeout
 
-from discnn.recipes import parse_assignments, read_toml, resolve
+from discnn.recipes import read_toml, resolve
 from discnn.settings import SECTION_OF, Settings
 from pairs.errors import InputError
 from pairs.files import is_hidden, write_text
@@ -75,8 +75,8 @@ class Run:
     def neurons(self) -> Path:
         return self.folder / "neurons.npz"
 
-    def read_settings(self) -> Settings:
-        return resolve(self.config).model_copy(update={"recipe": read_toml(self.config).get("recipe", "custom")})
+    def read_settings(self, **changes: object) -> Settings:
+        return resolve(self.config, **changes).changed(recipe=read_toml(self.config).get("recipe", "custom"))
 
     def read_manifest(self) -> pd.DataFrame:
         return spreadsheet.read_rows(self.split.absolute())[0]
@@ -101,7 +101,9 @@ class Run:
     def check_same(self, settings: Settings) -> None:
         before, now = self.read_settings().flat(), settings.flat()
         free = {"recipe", "test_instances"} | {name for name in now if SECTION_OF[name] == "machine"}
-        free |= {"scheme"} if now["scheme"] is None else set()  # the stored one is then the source's default
+        # What these settings leave to the source or the backbone was filled in before it was stored.
+        free |= {"hub_config"} | {name for name in ("scheme", "size") if not now[name]}
+        free |= {"fit", "crop_share", "interpolation"} if now["fit"] == "own" else set()
         if changed := [f"{k} was {before[k]}, not {now[k]}" for k in now if k not in free and before[k] != now[k]]:
             raise InputError(
                 f"Cannot resume {self.folder} with other settings: {'; '.join(changed)}. "
@@ -135,20 +137,3 @@ class Run:
             "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
         }
         write_text(self.config, tomli_w.dumps(config))
-
-
-def settings_from_flags(
-    recipe: str | None, assignments: Iterable[str], flags: Mapping[str, object], resumed: Path | None = None
-) -> Settings:
-    """Settings from a command line. A flag that was not given is None.
-
-    A run to be ``resumed`` stands in for the recipe, so that its flags need not be typed again.
-    """
-    given = {name: value for name, value in flags.items() if value is not None}
-    assigned = parse_assignments(assignments)
-    if twice := given.keys() & assigned.keys():
-        raise InputError(f"'{min(twice)}' is given both as a flag and with --set. Keep one.")
-    if recipe is None and resumed is not None and Run(resumed).config.exists():
-        run = Run.open(resumed)
-        return resolve(run.config, **given, **assigned).model_copy(update={"recipe": run.read_settings().recipe})
-    return resolve(recipe or "quick", **given, **assigned)

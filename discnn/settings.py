@@ -1,11 +1,13 @@
 """A run is one typed tree of settings. Every leaf has a name of its own, so ``--set lr=0.1`` is enough."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from discnn.methods import METHODS
 from pairs.errors import unknown
+from pairs.images import Framing
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -18,8 +20,12 @@ class Section(BaseModel):
 
 class DataSettings(Section):
     format: str | None = None
-    size: Annotated[int, Field(ge=16, le=1024)] = 64
-    fit: Literal["pad", "crop", "stretch"] = "pad"
+    size: Annotated[int, Field(ge=16, le=1024)] | Literal[0] = 64
+    fit: Literal["pad", "crop", "stretch", "own"] = "pad"
+    crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    categories: tuple[str, ...] = ()
+    shots: Count | None = None
     scheme: str | None = None
     neighbour_degrees: Annotated[float, Field(gt=0, le=180)] = 50.0
     test_share: Share = 0.25
@@ -30,6 +36,10 @@ class DataSettings(Section):
     ilab_light: int | None = None
     ilab_focus: int | None = None
     ilab_first_background: int = 0
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.size, self.fit, self.crop_share, self.interpolation)
 
 
 class GridSettings(Section):
@@ -53,6 +63,11 @@ class NetworkSettings(Section):
     identity_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     dropout: Share = 0.0
     pooling: bool = True
+    pretrained: bool = False
+    freeze: bool = False
+    code_units: Annotated[int, Field(ge=2, le=16384)] | None = None
+    # Filled in for a Hugging Face backbone, so that its model file opens with no connection.
+    hub_config: str | None = None
 
 
 class LossSettings(Section):
@@ -106,6 +121,7 @@ class Settings(Section):
     recipe: str = "custom"
     method: str = "discnn"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    start: str | None = None
     data: DataSettings = DataSettings()
     grid: GridSettings = GridSettings()
     network: NetworkSettings = NetworkSettings()
@@ -120,6 +136,18 @@ class Settings(Section):
         if name not in METHODS:
             raise unknown("method", name, METHODS)
         return name
+
+    def changed(self, **leaves: object) -> "Settings":
+        """A copy with other values for some leaves, by their own names."""
+        return Settings.of(self.flat() | leaves)
+
+    @classmethod
+    def of(cls, leaves: Mapping[str, object]) -> "Settings":
+        tree: dict[str, Any] = {}
+        for name, value in leaves.items():
+            section = SECTION_OF[name]
+            (tree.setdefault(section, {}) if section else tree)[name] = value
+        return cls.model_validate(tree)
 
     def flat(self) -> dict[str, object]:
         """Every leaf by its own name."""

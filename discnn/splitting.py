@@ -12,7 +12,7 @@ from pairs.manifest import Source
 from pairs.poses import with_poses
 from pairs.progress import warn
 from pairs.readers import eth80, rgbd
-from pairs.splits import split_objects, splits_images
+from pairs.splits import split_objects, splits_images, take_shots
 
 
 def trial_objects(settings: DataSettings) -> list[str] | None:
@@ -48,7 +48,14 @@ def split_source(source: Source, settings: Settings) -> pd.DataFrame:
     asked = settings.grid
     if not asked.is_on:
         manifest = posed(source, settings).drop(columns=["pool", "cell"], errors="ignore")
-        return manifest.assign(split=_by_object(manifest, settings))
+        split = _by_object(manifest, settings)
+        if settings.data.shots is None:
+            return manifest.assign(split=split)
+        # Unused rows go, or five shots of ImageNet would wait for a million images to be packed.
+        split = take_shots(manifest, split, settings.data.shots, settings.seed)
+        return manifest.assign(split=split)[split != "unused"].reset_index(drop=True)
+    if settings.data.shots:
+        raise InputError("--shots does not go with a grid of seen cells. Use --set train_images=N there.")
     grid = make_grid(source, settings)
     if grid.cells.seen(asked.seen).sum() < (asked.fewest_seen or 0):
         raise InputError(f"--seen {asked.seen} is below fewest_seen={asked.fewest_seen}. Lower that setting.")

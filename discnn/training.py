@@ -20,6 +20,7 @@ from discnn.board import Board
 from discnn.checkpoint import Checkpoint, Progress
 from discnn.data import Data
 from discnn.devices import choose_device, choose_precision
+from discnn.frozen import frozen_features
 from discnn.losses import UNLABELLED, Targets, accuracies, loss_terms, total_loss, weighted
 from discnn.methods import METHODS
 from discnn.model import Model, place
@@ -27,6 +28,7 @@ from discnn.network import Network, Outputs
 from discnn.optimise import build_optimizer, learning_rate, total_steps
 from discnn.run import Run
 from discnn.settings import LossSettings, Settings
+from discnn.transfer import start_from
 from pairs.errors import InputError
 from pairs.progress import console, progress
 
@@ -43,26 +45,33 @@ class Step(NamedTuple):
     lr: float
 
 
-def new_model(data: Data, settings: Settings) -> Model:
-    """An untrained model for this data. Its weights depend on the seed alone."""
+def new_model(data: Data, settings: Settings, resuming: bool = False) -> Model:
+    """The model before its first step. When ``resuming``, a checkpoint will bring the weights."""
     torch.manual_seed(settings.seed)
     labels = find_labels(data, settings)
-    network = Network(settings, labels)
-    rows = np.random.default_rng(settings.seed).permutation(np.flatnonzero(data.rows("train")))
-    network.fit_pixel_scale(as_tensor(data.store.images[rows[:_IMAGES_FOR_PIXEL_SCALE]]))
+    network = Network(settings, labels, fetch=not resuming and settings.start is None)
+    if settings.start is not None and not resuming:
+        start_from(settings.start, network, settings)
+    elif settings.start is None and not network.is_pretrained:
+        if settings.network.freeze:
+            raise InputError("freeze needs weights worth keeping. Use it with finetune or a pretrained backbone.")
+        rows = np.random.default_rng(settings.seed).permutation(np.flatnonzero(data.rows("train")))
+        network.fit_pixel_scale(as_tensor(data.store.images[rows[:_IMAGES_FOR_PIXEL_SCALE]]))
     return Model(place(network, choose_device(settings.machine.device)), labels, settings)
 
 
 class Trainer:
     def __init__(self, run: Run, model: Model, data: Data) -> None:
         self.run, self.model, self.data, self.settings = run, model, data, model.settings
-        self.batches = Batches(data, model.labels, self.settings)
-        self.steps = total_steps(self.settings.train, self.batches.sampler.steps_per_epoch)
         self.precision = choose_precision(self.settings.machine.precision, model.device)
         self.fabric = _fabric(model.device, self.precision)
         optimizer = build_optimizer(model.network, self.settings.train)
         self.checkpoint = Checkpoint(run.checkpoint, model.network, optimizer, data.fingerprint())
         self.progress = self.checkpoint.restore() if run.checkpoint.exists() else Progress()
+        self._frozen = self.settings.network.freeze
+        features = frozen_features(model, data.store) if self._frozen else None
+        self.batches = Batches(data, model.labels, self.settings, features)
+        self.steps = total_steps(self.settings.train, self.batches.sampler.steps_per_epoch)
         self.network, self.optimizer = self.fabric.setup(model.network, optimizer)
         self._first_step = self._saved_step = self.progress.step
         self._tie = METHODS[self.settings.method].tie
@@ -91,7 +100,7 @@ class Trainer:
                     break
                 if saving:
                     board.scalars("validation", validate(self.model), done.step)
-                if saving or done.step == 1:
+                if (saving or done.step == 1) and not self._frozen:
                     board.samples(step.images, step.targets, done.step)
                     board.filters(self.model, done.step)
                 bar.advance(note=note)
@@ -110,7 +119,8 @@ class Trainer:
             group["lr"] = lr
         batch = self.batches[done.step]
         images, targets = self.fabric.to_device((batch.images, batch.targets))
-        images = augment(images, targets.left, targets.right, self.settings.augment)
+        if not self._frozen:
+            images = augment(images, targets.left, targets.right, self.settings.augment)
         self.network.train()
         outputs = self.network(images, targets.left, targets.right)
         terms = loss_terms(outputs, targets, self._tie)

@@ -4,12 +4,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from discnn.backbones import with_own_preprocessing
 from discnn.data import Data, load_data, pack_images
 from discnn.model import load_model
 from discnn.run import Run
 from discnn.settings import Settings
 from discnn.training import Trainer, new_model
 from eval.heldout import HELD_OUT, new_test_views, own_test_views
+from eval.probes import probe_figures
 from eval.report.run_page import write_run_page
 from eval.scores import score, validate
 from eval.survey import survey
@@ -25,8 +27,9 @@ def train(source: str | Path, out: str | Path, settings: Settings, resume: bool 
     """Train, score on the held-out images and write the report. Bad input leaves no folder behind."""
     run = Run(Path(out))
     run.check_usable(resume)
-    data, settings = load_data(source, settings)
-    model = new_model(data, settings)
+    settings = settings.changed(start=settings.start and str(Path(settings.start).absolute()))
+    data, settings = load_data(source, with_own_preprocessing(settings))
+    model = new_model(data, settings, resuming=run.checkpoint.exists())
     with run.claimed(source, settings, resume):
         trainer = Trainer(run, model, data)
         run.write_manifest(data.manifest)
@@ -34,6 +37,7 @@ def train(source: str | Path, out: str | Path, settings: Settings, resume: bool 
         views = Views.of(model, data, *HELD_OUT)
         notes = _caveats(views)
         scores = score(views)
+        scores.figures.update(probe_figures(scores.views))
         on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
         metrics = scores.values() | on_validation | trainer.progress.speeds()
         metrics["train_images"] = int(data.rows("train").sum())

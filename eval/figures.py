@@ -16,7 +16,7 @@ class Figure:
 
 
 def share(right: np.ndarray, groups: np.ndarray, chance: float | None = None) -> Figure:
-    """The share of true values, with a 95% bootstrap interval over ``groups``.
+    """The mean of ``right``, with a 95% bootstrap interval over ``groups``.
 
     Views of one object succeed and fail together, so objects are resampled and not images.
     """

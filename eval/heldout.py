@@ -46,7 +46,7 @@ def own_test_views(run: Run, model: Model) -> Views:
 
 def new_test_views(run: Run, model: Model, source: str | Path, format: str | None) -> Views:
     """A source's test images, or all if it marks none, less those that the run learned from."""
-    found = read_subset(source, model.settings.data.model_copy(update={"format": format}))
+    found = read_subset(source, model.settings.data.model_copy(update={"format": format, "categories": ()}))
     manifest = found.manifest
     if model.settings.grid.is_on or any(has(manifest, name) for name in ("pose", "azimuth", "rotation")):
         manifest = posed(found, model.settings)

@@ -1,28 +1,28 @@
 """The ``retrieve`` command: search a gallery with one run, or with two side by side."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from discnn.data import Data
+from discnn.gallery import Gallery, encode_manifest, open_gallery
 from discnn.model import Model, load_model
 from discnn.run import Run
-from eval.heldout import learned_from, own_test_views, views_of
+from eval.heldout import HELD_OUT, learned_from, own_test_views, views_of
 from eval.report.page import check_target
 from eval.report.retrieval_page import Side, write_retrieval_page
 from eval.scores import score
-from eval.search import Hit, example_places, search
+from eval.search import Hit, examples, search
 from eval.views import Views
 from pairs.errors import InputError
 from pairs.manifest import column
 from pairs.progress import warn
-from pairs.readers import read_source
-from pairs.schemes import Pairs
-from pairs.store import decode_now
+from pairs.readers import read_images
+from pairs.readers.listing import absolute
 
-MOST_NEIGHBOURS_ON_A_PAGE = 100
+# A page shows this much, and --json all.
+MOST_NEIGHBOURS_SHOWN = 50
+MOST_QUERIES_SHOWN = 100
 
 
 def retrieve(
@@ -36,44 +36,36 @@ def retrieve(
 ) -> list[dict[str, object]]:
     """Each query's neighbours by identity code, and with ``out`` a page that shows them.
 
-    The gallery is the run's test images unless one is given. The queries are a sample of it unless given.
+    The gallery is the run's test images unless one is given. The queries, files or folders, are a sample of it
+    unless given. A given gallery may hold training images, so the page gives no scores for it.
     """
     if k < 1:
         raise InputError(f"-k must be 1 or more, not {k}.")
     if out is not None:
         check_target(out)
-    runs = [Run.open(path) for path in (folder, against) if path is not None]
-    models = [load_model(run.folder, device) for run in runs]
-    galleries = _test_galleries(runs, models) if gallery is None else _given_galleries(gallery, models)
-    places = example_places(galleries[0])
-    asked = [
-        _given_queries(queries, views) if queries else Views(views.model, views.data, views.rows[places])
-        for views in galleries
-    ]
-    hits = [search(these, views, k) for these, views in zip(asked, galleries, strict=True)]
+    names = [str(path) for path in (folder, against) if path is not None]
+    models = [load_model(name, device) for name in names]
+    tests = _test_views([Run.open(name) for name in names], models) if gallery is None else []
+    sides = []
+    for number, (name, model) in enumerate(zip(names, models, strict=True)):
+        searched = tests[number].gallery if gallery is None else open_gallery(model, gallery)
+        asked = _given_queries(queries, model, searched) if queries else examples(searched)
+        sides.append(Side(name, model.settings, asked, searched, score(tests[number]) if tests and out else None))
     if out is not None:
-        # A given gallery may hold training images, so it gets no scores.
-        sides = [
-            Side(str(run.folder), these, views, score(views) if gallery is None else None)
-            for run, these, views in zip(runs, asked, galleries, strict=True)
-        ]
-        write_retrieval_page(out, sides, min(k, MOST_NEIGHBOURS_ON_A_PAGE))
-    return [
-        {"query": path}
-        | {
-            key: _listed(found[at], views)
-            for key, found, views in zip(("neighbours", "against"), hits, galleries, strict=False)
-        }
-        for at, path in enumerate(asked[0].table["path"])
-    ]
+        write_retrieval_page(out, sides, min(k, MOST_NEIGHBOURS_SHOWN), MOST_QUERIES_SHOWN)
+    results: list[dict[str, object]] = [{"query": path} for path in sides[0].queries.table["path"]]
+    for key, side in zip(("neighbours", "against"), sides, strict=False):
+        for result, hits in zip(results, search(side.queries, side.gallery, k), strict=True):
+            result[key] = _listed(hits, side.gallery)
+    return results
 
 
-def _test_galleries(runs: list[Run], models: list[Model]) -> list[Views]:
+def _test_views(runs: list[Run], models: list[Model]) -> list[Views]:
     first = own_test_views(runs[0], models[0])
     if len(runs) == 1:
         return [first]
-    manifest, held_out = first.data.manifest, first.data.rows("test", "unseen")
-    fair = ~learned_from(runs[1], manifest) & held_out
+    manifest = first.data.manifest
+    fair = ~learned_from(runs[1], manifest) & first.data.rows(*HELD_OUT)
     if not fair.any():
         raise InputError(
             f"{runs[1].folder} learned from every test object of {runs[0].folder}. Train both with one --seed."
@@ -83,25 +75,18 @@ def _test_galleries(runs: list[Run], models: list[Model]) -> list[Views]:
     return [views_of(model, manifest, fair) for model in models]
 
 
-def _given_galleries(source: str | Path, models: list[Model]) -> list[Views]:
-    found = read_source(source)
-    for problem in found.problems:
-        warn(problem)
-    return [views_of(model, found.manifest, pd.Series(True, found.manifest.index)) for model in models]
+def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Gallery) -> Gallery:
+    """A query that is in the gallery takes its labels from there."""
+    paths: list[str] = []
+    for query in queries:
+        paths += (
+            list(read_images(query).manifest["path"]) if Path(query).is_dir() else [absolute(str(query), Path.cwd())]
+        )
+    table = pd.DataFrame({"path": paths}).merge(gallery.table.drop_duplicates("path"), on="path", how="left")
+    return encode_manifest(model, table, strict=True)
 
 
-def _given_queries(paths: Sequence[str | Path], gallery: Views) -> Views:
-    """A query that the gallery's source lists takes its labels from there."""
-    wanted = pd.DataFrame({"path": [Path(os.path.normpath(Path(path).absolute())).as_posix() for path in paths]})
-    table = wanted.merge(gallery.data.manifest.drop_duplicates("path"), on="path", how="left").assign(split="test")
-    settings = gallery.model.settings.data
-    store = decode_now(table, settings.size, settings.fit)
-    if store.failures:
-        raise InputError(f"--query: {next(iter(store.failures.values()))}.")
-    return Views.of(gallery.model, Data(table, store, Pairs.none()), "test")
-
-
-def _listed(hits: list[Hit], gallery: Views) -> list[dict[str, object]]:
+def _listed(hits: list[Hit], gallery: Gallery) -> list[dict[str, object]]:
     labels = {name: column(gallery.table, name) for name in ("path", "category", "object")}
     return [
         {name: values[hit.place] for name, values in labels.items() if pd.notna(values[hit.place])}

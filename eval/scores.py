@@ -8,7 +8,7 @@ from discnn.data import Data
 from discnn.model import Model
 from eval.accuracy import accuracy_figures, cell_figures
 from eval.figures import Figure
-from eval.retrieval import class_distances, distance_ratio, recall_figures
+from eval.retrieval import ANGLE_BANDS, class_distances, distance_ratio, recall_figures
 from eval.views import Views
 from pairs.manifest import codes
 
@@ -48,4 +48,5 @@ def score(views: Views) -> Scores:
 def validate(model: Model, data: Data) -> dict[str, float]:
     """Scores on the validation images, or on a fixed sample of them if there are many."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(data.rows("val")))[:_MOST_FOR_VALIDATION]
-    return score(Views(model, data, np.sort(rows))).values()
+    values = score(Views(model, data, np.sort(rows))).values()
+    return {name: value for name, value in values.items() if name not in ANGLE_BANDS}

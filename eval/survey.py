@@ -82,8 +82,7 @@ def survey(model: Model, data: Data) -> Survey:
     tallies: dict[str, np.ndarray] = {}
     with sums.recording():
         for part in np.array_split(rows, 1 + len(rows) // _IMAGES_AT_A_TIME):
-            views = Views(model, data, part)
-            views.codes  # noqa: B018 (the pass that the hooks record)
+            views = Views(model, data, part, model.encode(data.store.images, part))  # the pass that the hooks record
             for head in ("category", "pose"):
                 if given := answers(views, head):
                     at = cell[part[given.places]]
@@ -106,7 +105,7 @@ def _cut_in_two(grids: dict[tuple[str, str], np.ndarray], model: Model) -> dict[
     network = model.network
     (layer, branch), last = list(grids.items())[-1]
     mixes = any(True for _ in network.trunk[-1].parameters()) if network.parting == "cut" else True
-    if mixes or len(last) != network.identity_units + network.pose_units:
+    if mixes or len(network.neck) or len(last) != network.identity_units + network.pose_units:
         return grids
     del grids[layer, branch]
     return grids | {

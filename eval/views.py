@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from discnn.data import Data
+from discnn.frozen import encode_rows
+from discnn.gallery import Gallery
 from discnn.model import Codes, Model
 from pairs.manifest import codes, column, has
 from pairs.schemes import Pairs
@@ -19,6 +21,7 @@ class Views:
     model: Model
     data: Data
     rows: np.ndarray
+    known_codes: Codes | None = None
 
     @classmethod
     def of(cls, model: Model, data: Data, *splits: str) -> "Views":
@@ -33,7 +36,11 @@ class Views:
 
     @cached_property
     def codes(self) -> Codes:
-        return self.model.encode(self.data.store.images, self.rows)
+        return self.known_codes or encode_rows(self.model, self.data.store, self.rows)
+
+    @property
+    def gallery(self) -> Gallery:
+        return Gallery(self.table, self.codes)
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -59,9 +66,4 @@ class Views:
     def only(self, *splits: str) -> "Views":
         """Those of some splits, without encoding them again."""
         keep = self.table["split"].isin(splits).to_numpy()
-        part = Views(self.model, self.data, self.rows[keep])
-        vars(part)["codes"] = Codes(self.codes.identity[keep], self.codes.pose[keep])
-        return part
-
-    def image(self, place: int) -> np.ndarray:
-        return self.data.store.images[self.rows[place]]
+        return Views(self.model, self.data, self.rows[keep], self.codes.take(keep))

@@ -7,11 +7,12 @@ import pandas as pd
 
 from pairs.decoding import decode_rows
 from pairs.errors import InputError, some
+from pairs.images import Framing
 from pairs.manifest import column, has
 from pairs.readers import read_source
 from pairs.splits import split_objects, splits_images
 
-_CHECKING_SIZE = 16
+_CHECKING = Framing(16, "stretch")
 
 
 def inspect(source: str | Path, format: str | None = None, decode: bool = True) -> dict[str, object]:
@@ -24,7 +25,7 @@ def inspect(source: str | Path, format: str | None = None, decode: bool = True) 
     except InputError as error:
         problems.append(str(error))
     if decode:
-        results = decode_rows(manifest, _CHECKING_SIZE, "stretch")
+        results = decode_rows(manifest, _CHECKING)
         problems += unreadable([str(result) for result in results if isinstance(result, InputError)])
     return {
         "format": found.format,
@@ -38,7 +39,7 @@ def inspect(source: str | Path, format: str | None = None, decode: bool = True) 
 def unreadable(reasons: Collection[str]) -> list[str]:
     if not reasons:
         return []
-    return [f"{some(reasons, 10)}. Left out of training and scores: {len(reasons):,}. Replace or remove them."]
+    return [f"{some(reasons, 10)}. Images left out: {len(reasons):,}. Replace or remove them."]
 
 
 def label_problems(manifest: pd.DataFrame) -> list[str]:

@@ -31,7 +31,7 @@ def addresses(manifest: pd.DataFrame) -> pd.DataFrame:
     ).reset_index(drop=True)
 
 
-def decode_rows(manifest: pd.DataFrame, size: int, fit: images.Fit) -> Iterator[np.ndarray | InputError]:
+def decode_rows(manifest: pd.DataFrame, framing: images.Framing) -> Iterator[np.ndarray | InputError]:
     """For each row in order, uint8 (size, size, 3), or the reason why not."""
     table = addresses(manifest)
     paths = table["path"].tolist()
@@ -45,12 +45,12 @@ def decode_rows(manifest: pd.DataFrame, size: int, fit: images.Fit) -> Iterator[
             kind, frame, pose = drawings[row]
             if pd.isna(frame) or frame >= len(digits[paths[row]]) or pose not in mnist.POSE_NAMES:
                 raise InputError(f"Cannot draw frame {frame} of {paths[row]} in pose {pose}")
-            return mnist.draw(digits[paths[row]][frame], kind, int(pose), size)
+            return mnist.draw(digits[paths[row]][frame], kind, int(pose), framing.size)
         if row not in crops:
-            return images.load(paths[row], size, fit)
+            return images.load(paths[row], framing)
         if isinstance(crop := crops[row], InputError):
             raise crop
-        return images.square(images.crop_around(images.decode(paths[row]), *crop), size, fit)
+        return images.square(images.crop_around(images.decode(paths[row]), *crop), framing)
 
     return _each("Decoding images", pixels, len(table))
 

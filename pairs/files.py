@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pairs.errors import InputError
+
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
@@ -46,3 +48,9 @@ def replacing(target: Path) -> Iterator[Path]:
 def write_text(target: Path, text: str) -> None:
     with replacing(target) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def check_suffix(target: Path, suffix: str) -> None:
+    """An output may replace a file of its own kind. Any other name is more likely a slip."""
+    if target.suffix.lower() != suffix or target.is_dir():
+        raise InputError(f"--out {target} must be a file whose name ends in {suffix}.")

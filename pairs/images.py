@@ -3,20 +3,32 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from pairs.errors import InputError
 
-Fit = Literal["pad", "crop", "stretch"]
 Box = tuple[int, int, int, int]
 
 MAX_PIXELS = 250_000_000
 # Pillow's own limit lies below a 200-megapixel phone photograph.
 if Image.MAX_IMAGE_PIXELS:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+class Framing(NamedTuple):
+    """How an image of any shape becomes a square of ``size`` pixels.
+
+    ``pad`` fills with the colour of the image's border. ``crop`` keeps the central ``crop_share`` of the shorter
+    side. ``stretch`` distorts.
+    """
+
+    size: int
+    fit: str = "pad"
+    crop_share: float = 1.0
+    interpolation: str = "bilinear"
 
 
 @contextmanager
@@ -50,13 +62,15 @@ def decode(path: str | Path, for_size: int | None = None) -> Image.Image:
         return to_rgb(image)
 
 
-def square(image: Image.Image, size: int, fit: Fit = "pad") -> np.ndarray:
-    """uint8 (size, size, 3). ``pad`` fills with the colour of the image's border; ``crop`` keeps the centre."""
-    if fit == "crop":
-        return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR))
+def square(image: Image.Image, framing: Framing) -> np.ndarray:
+    """uint8 (size, size, 3)."""
+    size, resample = framing.size, Image.Resampling[framing.interpolation.upper()]
+    if framing.fit == "crop":
+        x, y, half = image.width / 2, image.height / 2, min(image.size) * framing.crop_share / 2
+        return np.asarray(image.resize((size, size), resample, (x - half, y - half, x + half, y + half)))
     scale = size / max(image.size)
-    width, height = (size if fit == "stretch" else max(1, round(side * scale)) for side in image.size)
-    pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    width, height = (size if framing.fit == "stretch" else max(1, round(side * scale)) for side in image.size)
+    pixels = np.asarray(image.resize((width, height), resample))
     if width == height == size:
         return pixels
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
@@ -66,8 +80,8 @@ def square(image: Image.Image, size: int, fit: Fit = "pad") -> np.ndarray:
     return canvas
 
 
-def load(path: str | Path, size: int, fit: Fit = "pad") -> np.ndarray:
-    return square(decode(path, size), size, fit)
+def load(path: str | Path, framing: Framing) -> np.ndarray:
+    return square(decode(path, framing.size), framing)
 
 
 def mask_box(path: str | Path) -> Box:

@@ -105,3 +105,22 @@ def _split_blocks(manifest: pd.DataFrame, rng: np.random.Generator, test_share: 
     place = (groups.cumcount() - start) % size
     split = np.select([place < test, place < test + val], ["test", "val"], "train")
     return pd.Series(split, ordered.index, dtype=object).reindex(manifest.index)
+
+
+def take_shots(manifest: pd.DataFrame, split: pd.Series, shots: int, seed: int) -> pd.Series:
+    """The split with ``shots`` training images of each category. With one seed, fewer shots are among more.
+
+    Where a category has too few, images that were drawn for validation go back to training: the shots come first.
+    """
+    category = column(manifest, "category")
+    spare = (split == "val") & (column(manifest, "split") != "val") & column(manifest, "object").isna()
+    order = pd.Series(np.random.default_rng([seed, 7]).random(len(manifest)), manifest.index) + spare
+    pool = ((split == "train") | spare) & category.notna()
+    if not pool.any():
+        raise InputError("--shots counts images a category, and the training images have no categories.")
+    counts = category[pool].value_counts()
+    if len(short := counts[counts < shots]):
+        listed = some(f"{name} has {count}" for name, count in short.sort_index().items())
+        raise InputError(f"--shots {shots} needs that many training images a category, but {listed}. Lower --shots.")
+    taken = (order[pool].groupby(category[pool]).rank(method="first") <= shots).reindex(split.index, fill_value=False)
+    return split.mask(split == "train", "unused").mask(taken, "train")

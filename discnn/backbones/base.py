@@ -1,8 +1,21 @@
 """What every backbone provides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import torch
 from torch import nn
+
+from pairs.errors import InputError
+
+
+class Preprocessing(NamedTuple):
+    """How a published model expects its images to be cut."""
+
+    size: int
+    crop_share: float
+    interpolation: str
 
 
 @dataclass(frozen=True)
@@ -20,3 +33,16 @@ class Backbone:
     standardise: bool = True
     # The spread of the heads' first weights, or None for PyTorch's own.
     head_std: float | None = None
+    # The channel means and spreads, on a scale of 0 to 1, that pretrained weights expect.
+    pixel_scale: tuple[Sequence[float], Sequence[float]] | None = None
+
+
+def feature_count(stages: nn.Sequential, name: str, size: int) -> int:
+    """The width of the top layer, found by running the stages once."""
+    try:
+        with torch.no_grad():
+            return stages.eval()(torch.zeros(2, 3, size, size)).shape[1]
+    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+        raise InputError(f"{name} does not run on images of {size} px ({error}). Try a larger --size.") from None
+    finally:
+        stages.train()

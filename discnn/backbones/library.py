@@ -1,13 +1,14 @@
 """Any model of timm as a backbone, by its name."""
 
 from collections import OrderedDict
+from typing import Any
 
 import timm
-import torch
+from timm.models import PretrainedCfg
 from timm.models.resnet import BasicBlock, ResNet
 from torch import nn
 
-from discnn.backbones.base import Backbone
+from discnn.backbones.base import Backbone, Preprocessing, feature_count
 from discnn.settings import NetworkSettings
 from pairs.errors import InputError
 
@@ -22,29 +23,42 @@ ALIASES = {
 _SCALABLE = ("resnet18", "resnet34")
 
 
-def from_timm(settings: NetworkSettings, size: int) -> Backbone:
-    name = ALIASES.get(settings.backbone.lower(), settings.backbone.lower())
-    if name not in timm.list_models():
-        similar = ", ".join(timm.list_models(f"*{name[:6]}*")[:5])
+def _timm_name(backbone: str) -> str:
+    """An architecture, or with a tag after a dot one set of its published weights."""
+    name = ALIASES.get(backbone.lower(), backbone.lower().removeprefix("timm/"))
+    if name not in (timm.list_pretrained() if "." in name else timm.list_models()):
+        similar = ", ".join(timm.list_models(f"*{name[:8]}*", pretrained="." in name)[:5])
         raise InputError(
-            f"Unknown --backbone '{settings.backbone}'. Choose small, alexnet, {', '.join(ALIASES)} or the name "
-            f"of a timm model{f', such as {similar}' if similar else ''}."
+            f"Unknown --backbone '{backbone}'. Choose small, alexnet, {', '.join(ALIASES)}, a Hugging Face "
+            f"owner/name, or the name of a timm model{f', such as {similar}' if similar else ''}."
         )
-    options: dict[str, object] = {"num_classes": 0}
-    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
-        options["img_size"] = size
+    return name
+
+
+def preprocessing(backbone: str) -> Preprocessing:
+    own = timm.get_pretrained_cfg(_timm_name(backbone)) or PretrainedCfg()
+    return Preprocessing(own.input_size[-1], min(own.crop_pct, 1), own.interpolation)
+
+
+def from_timm(settings: NetworkSettings, size: int, fetch: bool) -> Backbone:
+    name = _timm_name(settings.backbone)
+    own, pretrained = timm.get_pretrained_cfg(name) or PretrainedCfg(), settings.pretrained or "." in name
+    options: dict[str, Any] = {"img_size": size} if own.fixed_input_size else {}
     if settings.width != 1:
-        if name not in _SCALABLE:
-            raise InputError(f"The width setting works with small, {' and '.join(_SCALABLE)}, not with {name}.")
+        if name not in _SCALABLE or pretrained:
+            raise InputError(f"{name} needs --set width=1. Only small and untrained {' and '.join(_SCALABLE)} scale.")
         options["channels"] = [round(channels * settings.width) for channels in (64, 128, 256, 512)]
     try:
-        model = timm.create_model(name, **options)  # type: ignore[arg-type]
-        stages, layers = _resnet(model, settings) if isinstance(model, ResNet) else _whole(model, settings)
-        with torch.no_grad():
-            features = stages.eval()(torch.zeros(2, 3, size, size)).shape[1]
-    except (RuntimeError, AssertionError, ValueError) as error:
-        raise InputError(f"{name} cannot be built for {size} px ({error}). Try a larger --size.") from None
-    return Backbone(stages.train(), features, layers)
+        model = timm.create_model(name, pretrained=pretrained and fetch, num_classes=0, **options)
+    except (OSError, RuntimeError, AssertionError, ValueError) as error:
+        raise InputError(f"Cannot build {name} for {size} px, or download its weights: {error}") from None
+    if isinstance(model, ResNet) and not pretrained:
+        for layer in model.modules():  # timm starts each block as the identity, and the paper's ResNet does not
+            if isinstance(layer, nn.BatchNorm2d):
+                nn.init.ones_(layer.weight)
+    stages, layers = _resnet(model, settings) if isinstance(model, ResNet) else _whole(model, settings)
+    scale = (own.mean, own.std) if pretrained else None
+    return Backbone(stages, feature_count(stages, name, size), layers, pixel_scale=scale)
 
 
 def _resnet(model: ResNet, settings: NetworkSettings) -> tuple[nn.Sequential, dict[str, str]]:
@@ -53,9 +67,6 @@ def _resnet(model: ResNet, settings: NetworkSettings) -> tuple[nn.Sequential, di
         model.conv1 = nn.Conv2d(3, channels, 7, stride=2, padding=3, bias=False)
         model.bn1 = nn.BatchNorm2d(channels)
         model.get_submodule("layer1").add_module("0", BasicBlock(channels, channels))
-    for layer in model.modules():  # timm starts each block as the identity, and the paper's ResNet does not
-        if isinstance(layer, nn.BatchNorm2d):
-            nn.init.ones_(layer.weight)
     pool = nn.AdaptiveAvgPool2d(1) if settings.pooling else nn.Identity()
     parts: dict[str, nn.Module] = {"stem": nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)}
     parts |= {f"stage{k}": model.get_submodule(f"layer{k}") for k in range(1, 5)}

@@ -34,17 +34,16 @@ def resolve(recipe: str | Path = "quick", /, **overrides: object) -> Settings:
 
 def validate(values: Mapping[str, object]) -> Settings:
     """Settings from leaves by name."""
-    tree: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, str) and name == "ilab_categories":
-            value = [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
-        section = SECTION_OF[name]
-        (tree.setdefault(section, {}) if section else tree)[name] = value
+    lists = {
+        name: [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
+        for name, value in values.items()
+        if isinstance(value, str) and name in ("categories", "ilab_categories")
+    }
     try:
-        settings = Settings.model_validate(tree)
+        settings = Settings.of({**values, **lists})
     except ValidationError as error:
         first = error.errors()[0]
-        name = next(part for part in reversed(first["loc"]) if isinstance(part, str))
+        name = next(part for part in first["loc"] if part in SECTION_OF)
         raise InputError(f"Setting {name}={first['input']}: {first['msg'].removeprefix('Value error, ')}") from None
     if (settings.train.steps is None) == (settings.train.epochs is None):
         raise InputError("Give the length of training with either --steps or --epochs, and not both.")
@@ -85,8 +84,9 @@ def _chain(recipe: str, folder: Path = Path(), below: tuple[Path, ...] = ()) -> 
     if strange := methods.keys() - METHODS.keys():
         raise unknown(f"method in {path}", min(strange), METHODS)
     flat = flatten({key: value for key, value in tree.items() if key not in _RECORDS}, str(path))
-    if flat.get("test_instances"):
-        flat["test_instances"] = str(path.parent / str(flat["test_instances"]))
+    for name in ("test_instances", "start"):
+        if flat.get(name):
+            flat[name] = str(path.parent / str(flat[name]))
     own = flat, {method: flatten(part, str(path)) for method, part in methods.items()}
     return [*(_chain(str(base), path.parent, (*below, path)) if base else []), own]
 

@@ -7,15 +7,19 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
+from discnn.gallery import Gallery
 from eval.figures import Figure
 from eval.report.page import data_uri, thumbnail
 from eval.retrieval import FAR_DEGREES
 from eval.scores import Scores
-from eval.search import search
-from eval.views import Views
+from eval.search import judge, search
+from pairs.decoding import decode_rows
+from pairs.errors import InputError
+from pairs.images import Framing
 from pairs.manifest import names
 
 _MOST_LABELLED_CLASSES = 24
+_TILE_PIXELS = 112
 _INK = np.array([31, 95, 166])
 MEANINGS = {
     "unseen_geomean": ("Unseen cells", "Geometric mean of category and pose accuracy on combinations never trained."),
@@ -34,6 +38,8 @@ MEANINGS = {
         "Recall at 1, other sequences",
         "The same, outside the image's own sequence.",
     ),
+    "recall_at_5": ("Recall at 5", "One of the five nearest other images shows the same object."),
+    "retrieval_map": ("Retrieval mAP", "Mean average precision: how early all views of the object are found."),
     "transformation_accuracy": (
         "Transformation accuracy",
         "The pose codes of a pair name its change of view.",
@@ -55,7 +61,7 @@ def headline(name: str, figure: Figure) -> Headline:
     shown = "{:.2f}".format if name == "distance_ratio" else "{:.1%}".format
     chance = None if figure.chance is None else shown(figure.chance)
     interval = figure.interval and " to ".join(map(shown, figure.interval))
-    return Headline(*MEANINGS[name], shown(figure.value), chance, interval)
+    return Headline(*MEANINGS.get(name, (name, "")), shown(figure.value), chance, interval)
 
 
 def headlines(scores: Scores) -> dict[str, Headline]:
@@ -108,23 +114,31 @@ def distance_matrix(scores: Scores) -> Matrix | None:
 
 @dataclass(frozen=True)
 class Tile:
-    picture: str
     caption: str
     detail: str
     verdict: str = "query"
 
 
-def tile(views: Views, place: int, verdict: str = "query", distance: float | None = None) -> Tile:
-    row = views.table.iloc[place]
+def tile(gallery: Gallery, place: int, verdict: str = "query", distance: float | None = None) -> Tile:
+    row = gallery.table.iloc[place]
     name = PurePosixPath(row["path"]).name
     caption = next((row[key] for key in ("object", "category") if pd.notna(row.get(key))), name)
-    detail = name if distance is None else f"{name}, distance {distance:.3g}"
-    return Tile(thumbnail(views.image(place)), caption, detail, verdict)
+    return Tile(caption, name if distance is None else f"{name}, distance {distance:.3g}", verdict)
 
 
-def strips(queries: Views, gallery: Views, k: int, code: str) -> list[list[Tile]]:
-    """A row for each query: itself, then its neighbours."""
-    return [
-        [tile(queries, place), *(tile(gallery, hit.place, hit.verdict, hit.distance) for hit in hits)]
-        for place, hits in enumerate(search(queries, gallery, k, code))
-    ]
+def strips(queries: Gallery, gallery: Gallery, k: int, code: str) -> list[list[tuple[Tile, str]]]:
+    """A row of tiles and their pictures for each query: itself, then its neighbours."""
+    rows, shown = [], []
+    for place, hits in enumerate(search(queries, gallery, k, code)):
+        query, found = queries.table.iloc[[place]], [gallery.table.iloc[[hit.place]] for hit in hits]
+        verdicts = [judge(query, row, code) for row in found]
+        rows.append(
+            [
+                tile(queries, place),
+                *(tile(gallery, h.place, v, h.distance) for h, v in zip(hits, verdicts, strict=True)),
+            ]
+        )
+        shown += [query, *found]
+    decoded = decode_rows(pd.concat(shown), Framing(_TILE_PIXELS))
+    pictures = iter(["" if isinstance(pixels, InputError) else thumbnail(pixels) for pixels in decoded])
+    return [[(one, next(pictures)) for one in row] for row in rows]

@@ -3,38 +3,49 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from eval.report import parts
+import numpy as np
+
+from discnn.gallery import Gallery
+from discnn.settings import Settings
+from eval.report import parts, plots
 from eval.report.page import write_page
 from eval.scores import Scores
 from eval.search import SAME_POSE_DEGREES
-from eval.views import Views
 
 
 @dataclass(frozen=True)
 class Side:
     name: str
-    queries: Views
-    gallery: Views
+    settings: Settings
+    queries: Gallery
+    gallery: Gallery
     scores: Scores | None
 
 
-def write_retrieval_page(target: Path, sides: list[Side], k: int) -> None:
+def write_retrieval_page(target: Path, sides: list[Side], k: int, most_queries: int) -> None:
+    asked = len(sides[0].queries.table)
+    first = np.arange(min(asked, most_queries))
     shown = [
         {
             "name": side.name,
-            "method": side.gallery.model.settings.method,
+            "method": side.settings.method,
             "headlines": parts.headlines(side.scores) if side.scores else {},
             "distances": side.scores and parts.distance_matrix(side.scores),
-            "strips": {code: parts.strips(side.queries, side.gallery, k, code) for code in ("identity", "pose")},
+            "strips": {
+                code: parts.strips(side.queries.take(first), side.gallery, k, code) for code in ("identity", "pose")
+            },
         }
         for side in sides
     ]
+    scored = {side.name: side.scores for side in sides if side.scores}
     write_page(
         target,
         "retrieval.html",
         sides=shown,
         meanings=parts.MEANINGS,
-        gallery_images=len(sides[0].gallery),
-        class_column=sides[0].gallery.class_column,
+        gallery_images=len(sides[0].gallery.table),
+        queries_left_off=asked - len(first),
+        class_column=sides[0].scores and sides[0].scores.views.class_column,
         same_pose_degrees=SAME_POSE_DEGREES,
+        by_angle=plots.recall_by_angle(scored) if scored else None,
     )

@@ -8,11 +8,11 @@ from discnn.methods import METHODS
 from discnn.model import Model
 from discnn.run import Run
 from eval.accuracy import answers
-from eval.report import parts
+from eval.report import parts, plots
 from eval.report.grid_section import grid_section
 from eval.report.page import data_uri, write_page
 from eval.scores import Scores
-from eval.search import SAME_POSE_DEGREES, example_places
+from eval.search import SAME_POSE_DEGREES, examples
 from eval.survey import Survey
 from eval.views import Views
 from pairs.manifest import SPLITS, column
@@ -29,7 +29,6 @@ def write_run_page(
     objects = column(manifest, "object")
     held_out = views.data.rows("test", "unseen")
     known_objects = bool(objects[held_out].dropna().isin(objects[views.data.rows("train")]).any())
-    queries = Views(model, views.data, views.rows[example_places(views)])
     searched = ["identity"] if METHODS[model.settings.method].parting == "nowhere" else ["identity", "pose"]
     write_page(
         run.report,
@@ -48,10 +47,17 @@ def write_run_page(
             (name, rows.sum(), objects[rows].nunique()) for name in SPLITS if (rows := views.data.rows(name)).any()
         ],
         headlines=parts.headlines(scores),
-        strips={code: parts.strips(queries, views, _NEIGHBOURS, code) for code in searched if len(views) > 1},
+        strips={
+            code: parts.strips(examples(views.gallery), views.gallery, _NEIGHBOURS, code)
+            for code in searched
+            if len(views) > 1
+        },
         same_pose_degrees=SAME_POSE_DEGREES,
         confusion=_confusion(views),
         distances=parts.distance_matrix(scores),
+        by_angle=plots.recall_by_angle({run.name: scores}),
+        probes=_probes(scores),
+        one_code=len(searched) == 1,
         filters=_filters(model),
         grid=grid and grid_section(grid),
     )
@@ -72,3 +78,11 @@ def _filters(model: Model) -> list[str]:
     if filters is None:
         return []
     return [data_uri(pixels) for pixels in (filters[:_MOST_FILTERS] * 255).byte().permute(0, 2, 3, 1).numpy()]
+
+
+def _probes(scores: Scores) -> dict[str, list[parts.Headline]]:
+    return {
+        factor: [parts.headline("", scores.figures[f"probe_{factor}_from_{code}"]) for code in ("identity", "pose")]
+        for factor in ("category", "pose")
+        if f"probe_{factor}_chance" in scores.figures
+    }

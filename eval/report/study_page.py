@@ -1,17 +1,14 @@
 """A study's ``report.html``: a plot and a table for each metric."""
 
-import base64
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from eval.report.page import write_page
 from eval.report.parts import MEANINGS
+from eval.report.plots import as_uri, new_axes
 from eval.study.plan import Plan
 from eval.study.statistics import Estimate, differences, means
 
@@ -47,9 +44,7 @@ def plot(found: dict[tuple, Estimate], keys: Sequence[str], title: str) -> str:
     lines = list(dict.fromkeys(case[:-1] for case in found))
     ordered = all(isinstance(tick, int | float | np.number) and not isinstance(tick, bool) for tick in ticks)
     ticks = sorted(ticks) if ordered else ticks
-    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
-        figure = Figure(figsize=(5.6, 3.6), dpi=150, layout="constrained")
-        axes = figure.subplots()
+    with new_axes() as axes:
         drawn = []
         for number, line in enumerate(lines):
             points = {place: found[*line, tick] for place, tick in enumerate(ticks) if (*line, tick) in found}
@@ -62,9 +57,6 @@ def plot(found: dict[tuple, Estimate], keys: Sequence[str], title: str) -> str:
         if all(0 <= point.mean <= 1 for point in found.values()):
             low, high = axes.get_ylim()
             axes.set_ylim(max(low, -0.02), min(high, 1.02))
-        axes.grid(axis="y", alpha=0.3)
         if len(keys) > 1:
             axes.legend(drawn, [", ".join(map(str, line)) for line in lines], title=", ".join(keys[:-1]), fontsize=8)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png")
-    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        return as_uri(axes)

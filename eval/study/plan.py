@@ -48,6 +48,7 @@ class Plan(BaseModel):
     seeds: Annotated[int, Field(ge=1)] = 3
     metrics: list[str] = []
     set: dict[str, object] = {}
+    pretrain: dict[str, object] = {}
     vary: dict[str, Annotated[list[Choice], Field(min_length=1)] | Scalar]
 
     def changed(
@@ -70,11 +71,21 @@ class Plan(BaseModel):
         }
         return _validated(self.model_dump() | changes, "the study's options")
 
+    def pretrained_with(self, assignments: Iterable[str], steps: int | None) -> "Plan":
+        """With a command line laid over the runs that others start from."""
+        given = parse_assignments(assignments)
+        length = {} if steps is None or "epochs" in given else {"steps": steps}
+        return self.model_copy(update={"pretrain": flatten(self.pretrain, "the study's [pretrain]") | length | given})
+
     def _chosen(self, key: str, text: str) -> list[Choice]:
-        """A named table of the plan can be picked by its name."""
+        """A named table of the plan can be picked by its name. Semicolons part values that hold commas."""
         own = self.vary.get(key)
         named = {str(c.get("name")): c for c in own if isinstance(c, dict)} if isinstance(own, list) else {}
-        return [named.get(part, _number(part)) for part in map(str.strip, text.split(",")) if part]
+        return [
+            named.get(part, _number(part))
+            for part in map(str.strip, text.split(";" if ";" in text or ":" in text else ","))
+            if part
+        ]
 
     def cases(self) -> list[Case]:
         """Every combination. The first key changes fastest, so that rivals are trained one after the other."""
@@ -115,7 +126,7 @@ def _validated(values: dict[str, object], origin: str) -> Plan:
         first = error.errors()[0]
         raise InputError(
             f"In {origin}, '{'.'.join(map(str, first['loc'][:2]))}': {first['msg']}. A study has title, about, "
-            "recipe, seeds, metrics, a [set] table and a [vary] table of lists."
+            "recipe, seeds, metrics, [set] and [pretrain] tables of settings, and a [vary] table of lists."
         ) from None
 
 

@@ -7,10 +7,12 @@ import pandas as pd
 import tomli_w
 
 from discnn.data import read_subset
-from discnn.recipes import read_toml, resolve
+from discnn.methods import METHODS
+from discnn.recipes import flatten, read_toml, resolve
 from discnn.run import Run, check_version
 from discnn.settings import Settings
 from discnn.splitting import make_grid
+from discnn.transfer import NETWORK_KEYS
 from eval.experiment import train
 from eval.report.study_page import write_study_page
 from eval.study.plan import LEVELS, Case, Plan
@@ -34,25 +36,24 @@ class Job(NamedTuple):
     case: Case
     settings: Settings
     run: Run
+    parent: "tuple[Settings, Run] | None"
 
 
-def run_study(plan: Plan, source: Path, out: Path) -> Outcome:
+def run_study(plan: Plan, source: Path, out: Path, pretrain: Path | None = None) -> Outcome:
     """Train what is missing, and write ``results.csv`` and ``report.html``. A failed run is tried again next time."""
     if not plan.vary:
         raise InputError("Nothing is left to vary. Add a [vary] table or --vary KEY=A,B.")
     plan = _with_levels(plan, source)
-    jobs = [
-        Job(case, resolve(plan.recipe, **case.settings, seed=seed), Run(out / "runs" / case.folder_name(seed)))
-        for seed in range(plan.seeds)
-        for case in plan.cases()
-    ]
-    _claim(out, source, jobs)
+    jobs = [_job(plan, case, seed, out) for seed in range(plan.seeds) for case in plan.cases()]
+    if any(job.parent for job in jobs) and pretrain is None:
+        raise InputError("This study starts from networks trained on other images. Name those with --pretrain SOURCE.")
+    _claim(out, source, pretrain, jobs)
     rows = [_row(job, done=job.run.metrics.exists()) for job in jobs]
     try:
         for number, job in enumerate(jobs):
             if rows[number]["status"] == "pending":
                 console.print(f"Run {number + 1} of {len(jobs)}: {job.run.folder.name}")
-                rows[number] = _attempt(job, source)
+                rows[number] = _attempt(job, source, pretrain)
                 write_table(pd.DataFrame(rows), out / "results.csv")
     finally:
         results = pd.DataFrame(rows)
@@ -64,6 +65,23 @@ def run_study(plan: Plan, source: Path, out: Path) -> Outcome:
     return Outcome(finished, len(jobs) - finished, str(out / "results.csv"), str(out / "report.html"))
 
 
+def _job(plan: Plan, case: Case, seed: int, out: Path) -> Job:
+    """``start`` is ``scratch``, a run folder, or a method to pretrain the same network with, on the same seed."""
+    settings = resolve(plan.recipe, **case.settings, seed=seed)
+    if settings.data.test_instances and "trial" not in case.settings:
+        settings = settings.changed(trial=seed + 1)
+    start, parent = settings.start, None
+    if start in METHODS:
+        own = flatten(plan.pretrain, "the study's [pretrain]")
+        network = {name: value for name, value in settings.flat().items() if name in NETWORK_KEYS}
+        before = resolve(str(own.pop("recipe", "quick")), **network | own | {"method": start, "seed": seed})
+        varied = {key: label for key, label in case.labels.items() if key in NETWORK_KEYS}
+        parent = before, Run(out / "pretrain" / Case({"method": start, **varied}, {}).folder_name(seed))
+        start = str(parent[1].folder)
+    settings = settings.changed(start=None if start in (None, "scratch") else str(Path(str(start)).absolute()))
+    return Job(case, settings, Run(out / "runs" / case.folder_name(seed)), parent)
+
+
 def _with_levels(plan: Plan, source: Path) -> Plan:
     """Fill in the source's levels of diversity, and size the training sets by the lowest level in the study."""
     first = plan.model_copy(update={"vary": {key: value for key, value in plan.vary.items() if key != "seen"}})
@@ -71,8 +89,7 @@ def _with_levels(plan: Plan, source: Path) -> Plan:
     found = read_subset(source, settings.data)
     seen = plan.vary.get("seen")
     if seen in (LEVELS, [LEVELS]):
-        on_grid = settings.model_copy(update={"grid": settings.grid.model_copy(update={"unseen_cells": True})})
-        levels = sorted(make_grid(found, on_grid).cells.levels, reverse=True)
+        levels = sorted(make_grid(found, settings.changed(unseen_cells=True)).cells.levels, reverse=True)
         seen = [*reversed(levels[:: -(-len(levels) // _MOST_LEVELS)])]
     if not isinstance(seen, list) or not all(isinstance(level, int) for level in seen):
         return plan
@@ -80,9 +97,9 @@ def _with_levels(plan: Plan, source: Path) -> Plan:
     return plan.model_copy(update={"vary": plan.vary | {"seen": seen}, "set": plan.set | fewest})
 
 
-def _claim(out: Path, source: Path, jobs: list[Job]) -> None:
+def _claim(out: Path, source: Path, pretrain: Path | None, jobs: list[Job]) -> None:
     """Refuse a folder that holds anything but this study, before any run is trained."""
-    marker, origin = out / "study.toml", str(source.resolve())
+    marker, origin = out / "study.toml", " after ".join(str(path.resolve()) for path in (source, pretrain) if path)
     if marker.exists():
         stored = read_toml(marker)
         check_version(marker, stored.get("format_version"), FORMAT_VERSION)
@@ -97,13 +114,16 @@ def _claim(out: Path, source: Path, jobs: list[Job]) -> None:
     elif out.is_file() or (out.exists() and not all(is_hidden(path.name) for path in out.iterdir())):
         raise InputError(f"{out} is not empty and holds no study. Choose another --out.")
     for job in jobs:
-        if job.run.config.exists():
-            Run.open(job.run.folder).check_same(job.settings)
+        for settings, run in filter(None, [(job.settings, job.run), job.parent]):
+            if run.config.exists():
+                Run.open(run.folder).check_same(settings)
     write_text(marker, tomli_w.dumps({"format_version": FORMAT_VERSION, "source": origin}))
 
 
-def _attempt(job: Job, source: Path) -> dict[str, object]:
+def _attempt(job: Job, source: Path, pretrain: Path | None) -> dict[str, object]:
     try:
+        if job.parent and pretrain and not job.parent[1].metrics.exists():
+            train(pretrain, job.parent[1].folder, job.parent[0], resume=True)
         train(source, job.run.folder, job.settings, resume=True)
     except Exception as error:  # whatever ends one run must not end the others
         warn(f"{job.run.folder.name} failed: {error}")
@@ -112,5 +132,6 @@ def _attempt(job: Job, source: Path) -> dict[str, object]:
 
 
 def _row(job: Job, done: bool) -> dict[str, object]:
+    trial = {"trial": job.settings.data.trial} if job.settings.data.test_instances else {}
     status = {"status": "done" if done else "pending", "run": f"runs/{job.run.folder.name}"}
-    return {**job.case.labels, "seed": job.settings.seed, **status, **(job.run.read_metrics() if done else {})}
+    return {**job.case.labels, "seed": job.settings.seed, **trial, **status, **(job.run.read_metrics() if done else {})}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pairs.errors import InputError, unknown
 from pairs.files import IMAGE_SUFFIXES, is_image
 from pairs.manifest import Source, normalise
-from pairs.readers import biased_cars, coil, eth80, folders, ilab, mnist, rgbd, spreadsheet
+from pairs.readers import biased_cars, coil, eth80, folders, ilab, imagenet, mnist, rgbd, spreadsheet
 from pairs.readers.listing import Listing
 from pairs.table import find_header, read_text
 
@@ -27,6 +27,7 @@ READERS = {
     "coil100": Reader(coil.read_100, coil.recognises_100),
     "coil20": Reader(coil.read_20, coil.recognises_20),
     "biased-cars": Reader(biased_cars.read, biased_cars.recognises),
+    "imagenet": Reader(imagenet.read, imagenet.recognises),
     "mnist-position": Reader(partial(mnist.read, kind="position")),
     "mnist-scale": Reader(partial(mnist.read, kind="scale")),
     "folders": Reader(partial(folders.read, layout="folders")),
@@ -39,6 +40,15 @@ FORMATS = (*READERS, "manifest")
 
 def read_source(source: str | Path, format: str | None = None) -> Source:
     """Read a folder, a manifest or a text file of image paths. No image is opened."""
+    return _read(source, format, folders.read_any)
+
+
+def read_images(source: str | Path, format: str | None = None) -> Source:
+    """The same, for images that need no labels: a folder's are all kept, however they are arranged."""
+    return _read(source, format, folders.read_all)
+
+
+def _read(source: str | Path, format: str | None, otherwise: Callable[[Listing], Source]) -> Source:
     path = Path(os.path.normpath(Path(source).expanduser().absolute()))
     if format is not None and format not in FORMATS:
         raise unknown("--format", format, FORMATS)
@@ -47,7 +57,7 @@ def read_source(source: str | Path, format: str | None = None) -> Source:
     if format in (None, "manifest") and (table := _manifest_file(path, insist=format is not None)):
         return spreadsheet.read(table)
     listing = Listing.of_folder(path) if path.is_dir() else Listing.of_text(path)
-    found = _reader(listing, format)(listing)
+    found = (_reader(listing, format) or otherwise)(listing)
     if found.manifest.empty:
         raise InputError(f"{source} has {found.format} names, but none is of an image that is used.")
     return found.with_rows(normalise(found.manifest))
@@ -65,7 +75,7 @@ def _manifest_file(path: Path, insist: bool) -> Path | None:
     return path if is_table else None
 
 
-def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]:
+def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source] | None:
     if listing.images.empty and not str(format).startswith("mnist"):
         if mnist.has_files(listing):
             raise InputError(f"{listing.origin} holds MNIST. Pass --format mnist-position or --format mnist-scale.")
@@ -73,4 +83,4 @@ def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]
     if format is not None:
         return READERS[format].read
     known = (reader.read for reader in READERS.values() if reader.recognises and reader.recognises(listing))
-    return next(known, folders.read_any)
+    return next(known, None)

@@ -27,6 +27,15 @@ def read_any(listing: Listing) -> Source:
     return source.with_rows(source.manifest, note)
 
 
+def read_all(listing: Listing) -> Source:
+    """Every image, with its folders as labels where they follow a layout."""
+    try:
+        labelled = read_any(listing)
+    except InputError:
+        return read_images(listing)
+    return Source(labelled.format, read_images(listing).manifest.merge(labelled.manifest, on="path", how="left"))
+
+
 def read_images(listing: Listing) -> Source:
     return Source("images", pd.DataFrame({"path": listing.images}))
 

@@ -10,7 +10,7 @@ import discnn
 from eval.experiment import evaluate, train
 from eval.retrieve import retrieve
 from pairs.errors import InputError
-from pairs.images import load
+from pairs.images import Framing, load
 from pairs.render import render_turntable
 from tests.toys import make_toys, tiny
 
@@ -52,7 +52,9 @@ def test_retrieval_ranks_by_identity_distance_and_never_finds_the_query(trained,
     (found,) = retrieve(trained.folder, gallery=toys, queries=[query], k=999)
     paths = [hit["path"] for hit in found["neighbours"]]
     assert len(paths) == 71 and str(query) not in paths
-    identity = discnn.load(trained.folder).encode(np.stack([load(path, 16) for path in [query, *paths]])).identity
+    identity = (
+        discnn.load(trained.folder).encode(np.stack([load(path, Framing(16)) for path in [query, *paths]])).identity
+    )
     assert [hit["distance"] for hit in found["neighbours"]] == pytest.approx(
         sorted(cdist(identity[:1], identity[1:])[0]), abs=1e-4
     )

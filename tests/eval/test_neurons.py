@@ -11,7 +11,7 @@ from discnn.batches import as_tensor
 from eval import survey
 from eval.experiment import evaluate, neurons, train
 from eval.neurons import score_neurons
-from pairs.images import load
+from pairs.images import Framing, load
 from tests.toys import tiny
 
 ROW = np.array([[0.0, 0, 0], [1, 1, 1], [0, 0, 0]])
@@ -56,7 +56,9 @@ def test_a_grid_run_end_to_end(toys, tmp_path, monkeypatch, method):
     metrics, manifest, model = run.read_metrics(), run.read_manifest(), discnn.load(tmp_path, "cpu")
     held_out = manifest[manifest["pool"] == "test"]
     with torch.no_grad():
-        identity, pose = model.network.encode(as_tensor(np.stack([load(path, 16) for path in held_out["path"]])))
+        identity, pose = model.network.encode(
+            as_tensor(np.stack([load(path, Framing(16)) for path in held_out["path"]]))
+        )
         guesses = {"category": model.network.heads.category(identity), "pose": model.network.heads.pose(pose)}
     classes = {"category": model.labels.categories, "pose": model.labels.poses}
     right = {head: np.array(classes[head])[logits.argmax(1)] == held_out[head] for head, logits in guesses.items()}

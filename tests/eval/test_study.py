@@ -1,8 +1,11 @@
+import shutil
+
 import pandas as pd
 import pytest
 from scipy import stats
 
 from discnn.recipes import resolve
+from discnn.run import Run
 from eval.study import runner
 from eval.study.plan import STUDIES, read_plan
 from eval.study.statistics import differences, means
@@ -54,7 +57,8 @@ def test_a_study_survives_a_failure_and_a_stop_and_goes_on(toys, tmp_path, monke
 
 def test_a_users_study_through_the_command(toys, tmp_path, command):
     (tmp_path / "mine.toml").write_text(
-        'title = "<b>Mine"\n[vary]\nrival = [{name = "=plain $x_$", method = "baseline"}, {name = "ours", tie_weight = 0.2}]\n'
+        'title = "<b>Mine"\n[vary]\n'
+        'rival = [{name = "=plain $x_$", method = "baseline"}, {name = "ours", tie_weight = 0.2}]\n'
     )
     small = [part for assignment in SMALL for part in ("--set", assignment)]
     assert command("study", tmp_path / "mine.toml", toys, "--out", tmp_path / "s", "--seeds", 2, *small)[0] == 0
@@ -79,3 +83,34 @@ def test_a_faulty_study_is_refused_before_any_run(toys, tmp_path, text, message)
     with pytest.raises(InputError, match=message):
         runner.run_study(read_plan(tmp_path / "s.toml"), toys, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_transfer_study_pretrains_once_a_seed_and_follows_the_rgbd_trials(toys, tmp_path, command):
+    for image in toys.glob("*/*/*.png"):
+        category, number = image.parent.name[:-1], int(image.parent.name[-1]) + 1
+        (tmp_path / "rgbd").mkdir(exist_ok=True)
+        shutil.copy(image, tmp_path / f"rgbd/{category}_{number}_1_{5 * int(image.stem) + 1}_crop.png")
+    (tmp_path / "trials.txt").write_text("".join(f"****** trial {n} ******\nred_{n}\nblue_{n}\n" for n in (1, 2, 3)))
+    small = [part for assignment in SMALL for part in ("--set", assignment)]
+    arguments = [
+        "study",
+        "transfer",
+        tmp_path / "rgbd",
+        "--out",
+        tmp_path / "s",
+        "--seeds",
+        2,
+        "--steps",
+        3,
+        *small[:6],
+    ]
+    arguments += ["--test-instances", tmp_path / "trials.txt", "--set", "method=discnn", "--vary", "scheme=gaps:5,10"]
+    assert "--pretrain" in command(*arguments)[2]
+    assert command(*arguments, "--pretrain", toys)[0] == 0
+    results = pd.read_csv(tmp_path / "s/results.csv")
+    assert list(results["trial"]) == [1, 1, 2, 2] and len(list(tmp_path.glob("s/pretrain/*"))) == 2
+    for row in results.itertuples():
+        run = Run(tmp_path / "s" / row.run)
+        assert set(run.read_manifest().query("split == 'test'")["object"]) == {f"red_{row.trial}", f"blue_{row.trial}"}
+        parent = str(tmp_path / f"s/pretrain/method-baseline_seed-{row.seed}")
+        assert run.read_settings().start == (parent if row.start == "baseline" else None)

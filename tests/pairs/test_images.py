@@ -7,6 +7,7 @@ from PIL import Image
 
 from pairs import images
 from pairs.errors import InputError
+from pairs.images import Framing
 from pairs.readers import read_source
 from pairs.store import pack
 from tests.toys import save
@@ -17,7 +18,7 @@ def pixels(path):
 
 
 def test_an_exif_rotated_photo_is_upright(real):
-    upright, turned = (images.load(real / f"odd-images/Landscape_{n}.jpg", 64).astype(float) for n in (1, 6))
+    upright, turned = (images.load(real / f"odd-images/Landscape_{n}.jpg", Framing(64)).astype(float) for n in (1, 6))
     assert np.abs(upright - turned).mean() < 3
 
 
@@ -41,7 +42,7 @@ def test_transparency_is_laid_on_white(real, name):
 def test_only_stretch_distorts(fit, side):
     wide = np.full((40, 80, 3), 200, np.uint8)
     wide[10:30, 30:50] = 0
-    dark = images.square(Image.fromarray(wide), 40, fit)[..., 0] < 100
+    dark = images.square(Image.fromarray(wide), Framing(40, fit))[..., 0] < 100
     assert (dark.any(axis=1).sum(), dark.any(axis=0).sum()) == side
 
 
@@ -57,7 +58,7 @@ def test_a_truncated_or_huge_image_is_refused(tmp_path, monkeypatch):
 
 def test_full_rgbd_frames_are_cropped_where_the_datasets_own_crops_lie(real):
     full = read_source(real / "rgbd-sample/full").manifest
-    for row, packed in zip(full.itertuples(), pack(full, 64).images, strict=True):
+    for row, packed in zip(full.itertuples(), pack(full, Framing(64)).images, strict=True):
         frame, mask = Image.open(row.path).convert("RGB"), np.asarray(Image.open(row.mask))
         ys, xs = np.nonzero(mask)
         side = max(np.ptp(xs), np.ptp(ys)) + 1
@@ -79,20 +80,20 @@ def test_a_video_is_cropped_at_one_scale(tmp_path):
     save(tmp_path / "cup_1_1_11.png")
     source = read_source(tmp_path)
     assert "cup_1_1_11.png" in source.problems[0]
-    assert [(image[..., 0] > 127).sum() for image in pack(source.manifest, 16).images] == [64, 256]
+    assert [(image[..., 0] > 127).sum() for image in pack(source.manifest, Framing(16)).images] == [64, 256]
 
 
 def test_the_store_is_filled_once_and_never_stale(tmp_path):
     file = save(tmp_path / "a.bmp", np.full((4, 4, 3), 10, np.uint8))
     manifest = pd.DataFrame({"path": [str(file), str(tmp_path / "missing.png")]})
-    first = pack(manifest, 16)
+    first = pack(manifest, Framing(16))
     written = first.path.stat().st_mtime_ns
     assert isinstance(first.images, np.memmap) and list(first.readable) == [True, False]
-    assert pack(manifest, 16).path.stat().st_mtime_ns == written
+    assert pack(manifest, Framing(16)).path.stat().st_mtime_ns == written
     before = file.stat()
     save(file, np.full((4, 4, 3), 99, np.uint8))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    second = pack(manifest, 16)
+    second = pack(manifest, Framing(16))
     assert second.images[0].min() == 99 and not first.path.exists()
     second.path.write_bytes(b"cut short")
-    assert pack(manifest, 16).images[0].min() == 99
+    assert pack(manifest, Framing(16)).images[0].min() == 99

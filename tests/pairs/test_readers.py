@@ -8,6 +8,7 @@ import pytest
 from pairs.audit import inspect
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
+from pairs.images import Framing
 from pairs.readers import biased_cars, ilab, mnist, read_source, rgbd
 from tests.toys import listed, save
 
@@ -19,7 +20,7 @@ ILAB_2M = "lists/ilab/val_list_ilab_comps_30_seen_shuffled_1.txt"
     [
         ("eth80", ("eth80", 3280, 8, 80)),
         ("coil20", ("coil20", 1440, 0, 20)),
-        ("imagenet-tiny", ("classes", 1800, 20, 0)),
+        ("imagenet-tiny", ("imagenet", 1800, 20, 0)),
         ("lists/rgbd/cropped_frames.txt.gz", ("rgbd", 34_900 + 7042, 51, 300)),
     ],
 )
@@ -137,7 +138,7 @@ def test_mnist_has_digits_0_to_8_in_81_cells(real):
     manifest = read_source(real / "mnist", "mnist-scale").manifest
     assert manifest["split"].value_counts().to_dict() == {"train": 60_000 - 5949, "test": 10_000 - 1009}
     assert manifest.groupby(["split", "category", "pose"]).ngroups == 2 * 81
-    first = next(decode_rows(manifest[:1].assign(pose="8"), 28, "pad"))
+    first = next(decode_rows(manifest[:1].assign(pose="8"), Framing(28)))
     raw = gzip.decompress((real / "mnist/t10k-images-idx3-ubyte.gz").read_bytes())
     assert first[..., 0].tobytes() == raw[16 : 16 + 28 * 28]
     with pytest.raises(InputError, match="--format mnist-position"):

@@ -1,0 +1,33 @@
+"""A frozen backbone's features for a whole store, computed once and kept beside it."""
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from discnn.batches import as_tensor
+from discnn.model import Codes, Model, weights_digest
+from pairs.files import replacing
+from pairs.progress import progress
+from pairs.store import Store
+
+
+@torch.no_grad()
+def frozen_features(model: Model, store: Store) -> np.ndarray:
+    """float32 (rows, features), memory-mapped. Other runs with the same backbone and images reuse them."""
+    network, count = model.network.eval(), len(store.images)
+    file = store.path.with_suffix(f".{weights_digest(network, without=('heads.', 'neck.'))}.npy")
+    with FileLock(store.path.with_name("lock")):
+        if not file.exists():
+            with replacing(file) as partial, progress("Computing frozen features", count) as bar:
+                features = np.lib.format.open_memmap(partial, "w+", np.float32, (count, network.feature_count))
+                for start in range(0, count, model.batch_size):
+                    images = as_tensor(store.images[start : start + model.batch_size])
+                    features[start : start + len(images)] = network.features(images.to(model.device)).cpu().numpy()
+                    bar.advance(len(images))
+                features.flush()
+                del features
+        return np.load(file, mmap_mode="r")
+
+
+def encode_rows(model: Model, store: Store, rows: np.ndarray) -> Codes:
+    return model.encode(frozen_features(model, store) if model.settings.network.freeze else store.images, rows)

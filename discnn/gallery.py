@@ -1,0 +1,105 @@
+"""Codes of a whole source, computed once and kept in the cache.
+
+Images are decoded as they go by and not packed, so memory and disk hold codes alone.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from discnn.model import Codes, Model, load_model, weights_digest
+from pairs.audit import unreadable
+from pairs.decoding import decode_rows
+from pairs.errors import InputError
+from pairs.files import check_suffix, is_image, replacing
+from pairs.manifest import has
+from pairs.progress import warn
+from pairs.readers import read_images
+from pairs.store import cache_slot
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """The readable rows of a manifest, and their codes."""
+
+    table: pd.DataFrame
+    codes: Codes
+
+    def take(self, rows: np.ndarray) -> "Gallery":
+        return Gallery(self.table.iloc[rows].reset_index(drop=True), self.codes.take(rows))
+
+
+def encode_manifest(model: Model, manifest: pd.DataFrame, strict: bool = False) -> Gallery:
+    """An unreadable image is left out with a warning, or with ``strict`` is an error."""
+    failures: dict[int, str] = {}
+
+    def readable() -> Iterator[np.ndarray]:
+        for row, image in enumerate(decode_rows(manifest, model.settings.data.framing)):
+            if not isinstance(image, InputError):
+                yield image
+            elif strict:
+                raise InputError(f"{image}.")
+            else:
+                failures[row] = str(image)
+
+    codes = model.encode_stream(readable(), len(manifest))
+    if len(failures) == len(manifest):
+        raise InputError(f"None of the {len(manifest):,} images can be read. {failures[0]}.")
+    for problem in unreadable(failures.values()):
+        warn(problem)
+    return Gallery(manifest.reset_index(drop=True).drop(index=list(failures)).reset_index(drop=True), codes)
+
+
+def open_gallery(model: Model, source: str | Path, format: str | None = None) -> Gallery:
+    """Encode a source, unless the same model has encoded the same files before."""
+    found = read_images(source, format)
+    for problem in found.problems:
+        warn(problem)
+    manifest = found.manifest
+    with cache_slot(manifest, model.settings.data.framing, weights_digest(model.network)) as stem:
+        file = stem.with_suffix(".npz")
+        if not file.exists():
+            gallery = encode_manifest(model, manifest.assign(_row=np.arange(len(manifest))))
+            with replacing(file) as partial:
+                np.savez(partial, rows=gallery.table["_row"], identity=gallery.codes.identity, pose=gallery.codes.pose)
+            return Gallery(gallery.table.drop(columns="_row"), gallery.codes)
+        with np.load(file) as stored:
+            rows, codes = stored["rows"], Codes(stored["identity"], stored["pose"])
+    for problem in unreadable([f"Cannot read {path}" for path in manifest["path"].drop(index=rows)]):
+        warn(problem)
+    return Gallery(manifest.iloc[rows].reset_index(drop=True), codes)
+
+
+def embed(run: Path, source: Path, out: Path, format: str | None = None, device: str = "auto") -> dict[str, object]:
+    """Write ``path``, ``identity`` and ``pose``, and ``frame`` where one file holds many images."""
+    check_suffix(out, ".npz")
+    gallery = open_gallery(load_model(run, device), source, format)
+    arrays = {"path": gallery.table["path"].to_numpy(str), **vars(gallery.codes)}
+    if has(gallery.table, "draw"):
+        arrays["frame"] = gallery.table["frame"].to_numpy(int)
+    with replacing(out) as partial, partial.open("wb") as file:
+        np.savez(file, format_version=FORMAT_VERSION, **arrays)
+    return {"images": len(gallery.table), "file": str(out)}
+
+
+def predict(
+    run: Path, inputs: Sequence[Path], format: str | None = None, device: str = "auto"
+) -> list[dict[str, object]]:
+    """Predictions for image files, and for all images of folders and manifests, in the order given."""
+    model = load_model(run, device)
+    results = []
+    for are_files, group in groupby(inputs, key=lambda path: is_image(path.name) and not path.is_dir()):
+        if are_files:
+            galleries = [encode_manifest(model, pd.DataFrame({"path": list(map(str, group))}), strict=True)]
+        else:
+            galleries = [open_gallery(model, source, format) for source in group]
+        for gallery in galleries:
+            address = gallery.table[["path", "frame"] if has(gallery.table, "draw") else ["path"]].to_dict("records")
+            results += [where | answer for where, answer in zip(address, model.classify(gallery.codes), strict=True)]
+    return results
