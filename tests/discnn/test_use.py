@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from PIL import Image
 
 import discnn
@@ -90,6 +91,7 @@ def test_onnx_runtime_agrees_with_pytorch_at_any_batch_size(tmp_path, changes):
     settings = tiny(**changes)
     labels = Labels(["cup", "ça"], poses=["left", "right", "top"] if settings.method == "split-3" else [])
     model = Model(Network(settings, labels), labels, settings)
+    model.network.fit_pixel_scale(torch.arange(3 * 256).view(1, 3, 16, 16) % 256)
     model.save(tmp_path / "m.safetensors")
     export(tmp_path / "m.safetensors", tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx", providers=["CPUExecutionProvider"])
