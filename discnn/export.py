@@ -43,7 +43,7 @@ def export(run: Path, out: Path) -> dict[str, object]:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's notes to its own developers
         program = torch.onnx.export(
-            _Exported(model.network.to(memory_format=torch.contiguous_format)).eval(),  # type: ignore[call-overload]
+            _Exported(model.network.to(memory_format=torch.contiguous_format)).eval(),
             (torch.zeros(2, 3, framing.size, framing.size),),
             input_names=["images"],
             output_names=outputs,

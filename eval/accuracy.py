@@ -82,6 +82,6 @@ def cell_figures(views: Views, kind: str) -> dict[str, Figure]:
     found = {head: given.top(1, views.groups) for head in ("category", "pose") if (given := answers(views, head))}
     figures = {f"{kind}_{head}_accuracy": figure for head, figure in found.items()}
     if len(found) == 2:
-        value, chance = np.sqrt(np.prod([(figure.value, figure.chance) for figure in found.values()], axis=0))
+        value, chance = np.sqrt(np.prod([(figure.value, figure.chance or 0) for figure in found.values()], axis=0))
         figures[f"{kind}_geomean"] = Figure(float(value), float(chance))
     return figures

@@ -64,8 +64,8 @@ def from_timm(settings: NetworkSettings, size: int, fetch: bool) -> Backbone:
 def _resnet(model: ResNet, settings: NetworkSettings) -> tuple[nn.Sequential, dict[str, str]]:
     if settings.width != 1:  # timm keeps the stem at 64 channels
         channels = round(64 * settings.width)
-        model.conv1 = nn.Conv2d(3, channels, 7, stride=2, padding=3, bias=False)
-        model.bn1 = nn.BatchNorm2d(channels)
+        model.add_module("conv1", nn.Conv2d(3, channels, 7, stride=2, padding=3, bias=False))
+        model.add_module("bn1", nn.BatchNorm2d(channels))
         model.get_submodule("layer1").add_module("0", BasicBlock(channels, channels))
     pool = nn.AdaptiveAvgPool2d(1) if settings.pooling else nn.Identity()
     parts: dict[str, nn.Module] = {"stem": nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)}

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from eval.retrieval import ANGLE_BANDS
 from eval.scores import Scores
 
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: dict = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 @contextmanager
