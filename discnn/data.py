@@ -74,10 +74,18 @@ def _only_categories(source: Source, wanted: Sequence[str]) -> Source:
 def _pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
     if scheme is None:
         raise InputError(
-            "This source does not say which images show the same object, so there are no pairs. Sort them "
-            "into category/object/ folders, add an 'object' column, or train with --method baseline."
+            "This source has no pairs, which need each image's object and its frame, azimuth, or camera and rotation. "
+            "Use category/object/ folders or a manifest with those columns, or train with --method baseline."
         )
     return make_pairs(manifest, scheme, settings.neighbour_degrees)
+
+
+def default_pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
+    """For a scheme that the user did not ask for, having no pair is no error."""
+    try:
+        return _pairs(manifest, scheme, settings)
+    except InputError:
+        return Pairs.none()
 
 
 def count_pairs(source: str | Path, settings: DataSettings) -> dict[str, int]:
@@ -110,13 +118,18 @@ def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
     needs_pairs = method.transformation
     # The baseline is drawn disCNN's pairs, where there are any, so that it meets the same images in the same order.
     follows_pairs = scheme is not None and not method.pose and not settings.grid.is_on and not data.shots
-    pairs = _pairs(manifest, scheme, data) if needs_pairs or follows_pairs else Pairs.none()
+    pairs = Pairs.none()
+    if needs_pairs or follows_pairs:
+        pairs = (_pairs if needs_pairs or data.scheme else default_pairs)(manifest, scheme, data)
+        scheme = scheme if len(pairs) else None
     store = pack_images(manifest, data)
     loaded = Data(manifest.assign(split=manifest["split"].where(store.readable, "unused")), store, pairs)
     if loaded.rows("train").sum() < 2:
         raise InputError(f"Fewer than two images of {source} are left for training. Check its split.")
     if needs_pairs and not len(pairs.within(loaded.rows("train"))):
-        raise InputError(f"--scheme {scheme} yields no pair among the training images. Choose another.")
+        raise InputError(
+            f"--scheme {scheme} yields no pair among the training images. Choose another, or --method baseline."
+        )
     trials = data.test_instances and str(Path(data.test_instances).absolute())
     return loaded, settings.changed(scheme=scheme, test_instances=trials)
 

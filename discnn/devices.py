@@ -17,12 +17,13 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
-def choose_precision(name: str, device: torch.device) -> str:
+def choose_precision(name: str, device: torch.device, size: int) -> str:
     """``auto`` is bf16 only where the hardware has it. Emulated, it is far slower than fp32."""
     if name != "auto":
         return name
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        # Tiny images shrink to 1 x 1 maps, where torch 2.14's strided bf16 convolution gives wrong gradients.
+        native = device.type == "cpu" and size >= 24 and torch.cpu._is_avx512_bf16_supported()
     return "bf16" if native else "fp32"

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from discnn.model import load_model
 from discnn.network import Network
-from pairs.files import check_suffix, replacing
+from pairs.files import check_output, replacing
 
 FORMAT_VERSION = 1
 _FITS = {
@@ -35,7 +35,7 @@ class _Exported(nn.Module):
 
 def export(run: Path, out: Path) -> dict[str, object]:
     """The input ``images`` is float32 (batch, 3, size, size), RGB at 0-255. Scaling is inside the graph."""
-    check_suffix(out, ".onnx")
+    check_output(out, ".onnx", mark=b"fit_means")
     model = load_model(run, "cpu")
     labels, framing = model.labels, model.settings.data.framing
     classes = {"category_probabilities": labels.categories, "pose_probabilities": labels.poses}

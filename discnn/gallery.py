@@ -15,7 +15,7 @@ from discnn.model import Codes, Model, load_model, weights_digest
 from pairs.audit import unreadable
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
-from pairs.files import check_suffix, is_image, replacing
+from pairs.files import check_output, is_image, replacing
 from pairs.manifest import has
 from pairs.progress import warn
 from pairs.readers import read_images
@@ -61,24 +61,30 @@ def open_gallery(model: Model, source: str | Path, format: str | None = None) ->
     found = read_images(source, format)
     for problem in found.problems:
         warn(problem)
-    manifest = found.manifest
-    with cache_slot(manifest, model.settings.data.framing, weights_digest(model.network)) as stem:
+    manifest, one_code = found.manifest, model.network.parting == "nowhere"
+    with cache_slot(
+        manifest,
+        model.settings.data.framing,
+        weights_digest(model.network) + model.settings.network.model_dump_json() + model.settings.method,
+    ) as stem:
         file = stem.with_suffix(".npz")
         if not file.exists():
             gallery = encode_manifest(model, manifest.assign(_row=np.arange(len(manifest))))
+            codes = {"identity": gallery.codes.identity} if one_code else vars(gallery.codes)
             with replacing(file) as partial:
-                np.savez(partial, rows=gallery.table["_row"], identity=gallery.codes.identity, pose=gallery.codes.pose)
+                np.savez(partial, rows=gallery.table["_row"], **codes)
             return Gallery(gallery.table.drop(columns="_row"), gallery.codes)
         with np.load(file) as stored:
-            rows, codes = stored["rows"], Codes(stored["identity"], stored["pose"])
+            rows, identity = stored["rows"], stored["identity"]
+            pose = identity if one_code else stored["pose"]
     for problem in unreadable([f"Cannot read {path}" for path in manifest["path"].drop(index=rows)]):
         warn(problem)
-    return Gallery(manifest.iloc[rows].reset_index(drop=True), codes)
+    return Gallery(manifest.iloc[rows].reset_index(drop=True), Codes(identity, pose))
 
 
 def embed(run: Path, source: Path, out: Path, format: str | None = None, device: str = "auto") -> dict[str, object]:
     """Write ``path``, ``identity`` and ``pose``, and ``frame`` where one file holds many images."""
-    check_suffix(out, ".npz")
+    check_output(out, ".npz", mark=b"identity.npy")
     gallery = open_gallery(load_model(run, device), source, format)
     arrays = {"path": gallery.table["path"].to_numpy(str), **vars(gallery.codes)}
     if has(gallery.table, "draw"):

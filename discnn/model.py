@@ -123,6 +123,7 @@ class Model:
         }
         metadata = {
             "format_version": str(FORMAT_VERSION),
+            "digest": weights_digest(self.network),
             "labels": json.dumps(asdict(self.labels)),
             "settings": self.settings.model_dump_json(
                 exclude={"start": True, "data": {"test_instances", "categories"}}
@@ -148,10 +149,12 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
         with torch.random.fork_rng(devices=[]):
             network = Network(settings, labels)
         network.load_state_dict(weights)
+        if weights_digest(network) != metadata["digest"]:
+            raise ValueError("its weights do not match their checksum")
     except InputError:
         raise
     except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{file} is damaged or is not a discnn model ({error!r}). Copy it again.") from None
+        raise InputError(f"{file} is damaged or is not a discnn model ({error}). Copy it again.") from None
     return Model(place(network, target).eval(), labels, settings)
 
 
@@ -161,7 +164,7 @@ def place(network: Network, device: torch.device) -> Network:
 
 
 def weights_digest(network: Network, without: tuple[str, ...] = ()) -> str:
-    """Names a network's weights in the cache. ``without`` leaves out the tensors whose names start so."""
+    """A checksum of a network's weights. ``without`` leaves out the tensors whose names start so."""
     digest = hashlib.sha256()
     for name, tensor in network.state_dict().items():
         if not name.startswith(without):

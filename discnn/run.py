@@ -16,6 +16,7 @@ from discnn.recipes import read_toml, resolve
 from discnn.settings import SECTION_OF, Settings
 from pairs.errors import InputError
 from pairs.files import is_hidden, write_text
+from pairs.manifest import file_sizes
 from pairs.readers import spreadsheet
 from pairs.table import read_text, write_table
 
@@ -95,6 +96,8 @@ class Run:
             if not resume:
                 raise InputError(f"{self.folder} already holds a run. Pass --resume to go on, or choose another --out.")
             Run.open(self.folder)
+            if self.model.exists() and not self.checkpoint.exists():
+                raise InputError(f"{self.folder} is finished and has no checkpoint.pt to resume. Choose another --out.")
         elif self.folder.exists() and not all(is_hidden(path.name) for path in self.folder.iterdir()):
             raise InputError(f"{self.folder} is not empty and holds no run. Choose another --out.")
 
@@ -127,7 +130,7 @@ class Run:
             yield
 
     def write_manifest(self, manifest: pd.DataFrame) -> None:
-        write_table(manifest, self.split)
+        write_table(manifest.assign(file_bytes=file_sizes(manifest)), self.split)
 
     def _write_config(self, source: str | Path, settings: Settings) -> None:
         config = {

@@ -23,12 +23,15 @@ def trial_objects(settings: DataSettings) -> list[str] | None:
     return rgbd.read_trial(Path(settings.test_instances), settings.trial)
 
 
+def grid_rows(source: Source, settings: Settings) -> pd.DataFrame:
+    return eth80.grid_subset(source.manifest) if settings.grid.is_on and source.format == "eth80" else source.manifest
+
+
 def posed(source: Source, settings: Settings) -> pd.DataFrame:
     """The rows that a run works on, with pose classes if its grid or its method needs them."""
-    manifest, on_grid = source.manifest, settings.grid.is_on
-    if on_grid and source.format == "eth80":
-        manifest = eth80.grid_subset(manifest)
-    return with_poses(manifest, settings.grid.pose_bins) if on_grid or METHODS[settings.method].pose else manifest
+    manifest = grid_rows(source, settings)
+    needed = settings.grid.is_on or METHODS[settings.method].pose
+    return with_poses(manifest, settings.grid.pose_bins) if needed else manifest
 
 
 def _by_object(manifest: pd.DataFrame, settings: Settings) -> pd.Series:

@@ -63,7 +63,7 @@ def new_model(data: Data, settings: Settings, resuming: bool = False) -> Model:
 class Trainer:
     def __init__(self, run: Run, model: Model, data: Data) -> None:
         self.run, self.model, self.data, self.settings = run, model, data, model.settings
-        self.precision = choose_precision(self.settings.machine.precision, model.device)
+        self.precision = choose_precision(self.settings.machine.precision, model.device, self.settings.data.size)
         self.fabric = _fabric(model.device, self.precision)
         optimizer = build_optimizer(model.network, self.settings.train)
         self.checkpoint = Checkpoint(run.checkpoint, model.network, optimizer, data.fingerprint())
@@ -157,10 +157,11 @@ class Trainer:
         self._saved_step = self.progress.step
 
     def _diverged(self) -> InputError:
+        or_fp32 = ", or with --precision fp32" if self.precision == "bf16" else ""
         return InputError(
             f"The loss or the weights turned NaN or infinite at step {self.progress.step:,}. {self.run.checkpoint} "
             f"holds the last good checkpoint, from step {self._saved_step:,}. Start a new run with a lower "
-            f"learning rate, such as --set lr={self.settings.train.lr / 10:g}."
+            f"learning rate, such as --set lr={self.settings.train.lr / 10:g}{or_fp32}."
         )
 
     def _log(self, board: Board, step: Step) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from discnn.data import default_pairs
 from discnn.methods import METHODS
 from discnn.model import load_model
 from discnn.network import Network
@@ -40,12 +41,18 @@ def finetune_settings(parent: Path, source: Path, recipe: str | None, given: Map
     network = {name: own[name] for name in NETWORK_KEYS if not ("backbone" in given and name == "hub_config")}
     changes = network | {"start": str(parent.absolute())} | dict(given)
     if recipe is not None:
-        return resolve(recipe, **changes)
+        # With the parent's seed, the same source is split the same way.
+        settings, asked = resolve(recipe, **{"seed": own["seed"]} | changes), resolve(recipe).flat()
+        if other := [
+            f"{k}={v}" for k, v in sorted(network.items()) if v != asked[k] and k not in [*given, "hub_config"]
+        ]:
+            console.print(f"The network is that of {parent}, not the recipe's: {', '.join(other)}.")
+        return settings
     sections = (None, "network", "loss", "train", "augment")
     kept = {name: value for name, value in own.items() if SECTION_OF[name] in sections or name == "val_share"}
     if given.keys() & {"steps", "epochs"}:
         kept |= {"steps": None, "epochs": None}
-    settings = validate(kept | {"seed": 0} | changes)
+    settings = validate(kept | changes)
     if "method" not in given and (lack := _lack(settings, source)):
         console.print(f"{lack}, so this run uses --method baseline: one classifier over the whole top layer.")
         return settings.changed(method="baseline")
@@ -54,8 +61,14 @@ def finetune_settings(parent: Path, source: Path, recipe: str | None, given: Map
 
 def _lack(settings: Settings, source: Path) -> str | None:
     method, found = METHODS[settings.method], read_source(source, settings.data.format)
-    if method.transformation and (settings.data.shots or not (settings.data.scheme or found.scheme)):
-        return "A few shots hold no pairs of views" if found.scheme else "The source has no pairs of views"
+    if method.transformation and settings.data.shots and found.scheme:
+        return "A few shots hold too few pairs of views"
+    if (
+        method.transformation
+        and not settings.data.scheme
+        and not len(default_pairs(found.manifest, found.scheme, settings.data))
+    ):
+        return "The source has no pairs of views"
     if method.pose and not any(has(found.manifest, name) for name in ("pose", "azimuth", "rotation")):
         return "The source has no poses"
     return None

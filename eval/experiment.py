@@ -10,7 +10,7 @@ from discnn.model import load_model
 from discnn.run import Run
 from discnn.settings import Settings
 from discnn.training import Trainer, new_model
-from eval.heldout import HELD_OUT, new_test_views, own_test_views
+from eval.heldout import HELD_OUT, learned_from, new_test_views, own_test_views, parent_of
 from eval.probes import probe_figures
 from eval.report.run_page import write_run_page
 from eval.scores import score, validate
@@ -36,11 +36,17 @@ def train(source: str | Path, out: str | Path, settings: Settings, resume: bool 
         trainer.fit(partial(validate, data=data))
         views = Views.of(model, data, *HELD_OUT)
         notes = _caveats(views)
+        if len(views) and (parent := parent_of(run)) and (known := learned_from(parent, views.table)).any():
+            notes.append(
+                f"{known.sum():,} of the held-out images show what {parent.folder} was trained or validated on, so "
+                "the scores are too high. Use that run's --seed, or other test objects."
+            )
+            warn(notes[-1])
         scores = score(views)
         scores.figures.update(probe_figures(scores.views))
         on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
         metrics = scores.values() | on_validation | trainer.progress.speeds()
-        metrics["train_images"] = int(data.rows("train").sum())
+        metrics["training_images"] = int(data.rows("train").sum())
         grid = None
         if settings.grid.is_on or model.labels.poses:
             with suppress(InputError):  # too little was held out to make a grid

@@ -8,14 +8,17 @@ import pandas as pd
 from discnn.data import Data, pack_images, read_subset
 from discnn.model import Model
 from discnn.run import Run
-from discnn.splitting import posed
+from discnn.splitting import grid_rows
 from eval.views import Views
 from pairs.errors import InputError, some
-from pairs.manifest import column, has
+from pairs.manifest import column, file_sizes, has, names
+from pairs.poses import with_poses_of
 from pairs.progress import warn
+from pairs.readers import is_plain_folder
 from pairs.schemes import Pairs, make_pairs
 
 HELD_OUT = ("test", "unseen")
+_NOT_RECOGNISED = ("classes", "mnist-position", "mnist-scale")
 
 
 def views_of(model: Model, manifest: pd.DataFrame, wanted: pd.Series) -> Views:
@@ -46,19 +49,21 @@ def own_test_views(run: Run, model: Model) -> Views:
 
 def new_test_views(run: Run, model: Model, source: str | Path, format: str | None) -> Views:
     """A source's test images, or all if it marks none, less those that the run learned from."""
-    found = read_subset(source, model.settings.data.model_copy(update={"format": format, "categories": ()}))
-    manifest = found.manifest
-    if model.settings.grid.is_on or any(has(manifest, name) for name in ("pose", "azimuth", "rotation")):
-        manifest = posed(found, model.settings)
+    settings = model.settings
+    if format is None and settings.data.format in _NOT_RECOGNISED and is_plain_folder(source):
+        format = settings.data.format
+    found = read_subset(source, settings.changed(format=format, categories=()).data)
+    manifest, own = grid_rows(found, settings), run.read_manifest()
+    if has(own, "pose"):
+        manifest = with_poses_of(manifest, names(own["pose"]))
     split = column(manifest, "split")
     marked = next((rows for rows in (split.isin(HELD_OUT), split == "val") if rows.any()), split != "unused")
     known = marked & learned_from(run, manifest)
     if known.equals(marked):
         raise InputError(f"{run.folder} learned from every object of {source}, so a score there would mean nothing.")
     if known.any():
-        warn(f"Leaving out {known.sum():,} images of objects that {run.folder} was trained or validated on.")
-    if model.settings.grid.is_on:
-        own = run.read_manifest()
+        warn(f"Leaving out {known.sum():,} images that {run.folder} was trained or validated on, or of such objects.")
+    if settings.grid.is_on and has(manifest, "pose"):
         cells, own_cells = _keys(manifest, "category", "pose"), _keys(own, "category", "pose")
         seen, unseen = (cells.isin(own_cells[own["cell"] == kind]) for kind in ("seen", "unseen"))
         manifest, marked = manifest.assign(split=unseen.map({True: "unseen", False: "test"})), marked & (seen | unseen)
@@ -66,23 +71,38 @@ def new_test_views(run: Run, model: Model, source: str | Path, format: str | Non
 
 
 def learned_from(run: Run, manifest: pd.DataFrame) -> pd.Series:
-    """Which rows show what a run was trained or validated on. It goes by names, as folders get moved."""
+    """Which rows show what a run, or a run that it started from, was trained or validated on.
+
+    Folders get moved, so objects are known by name, and images by name and size as well as by path.
+    """
     own = run.read_manifest()
-    used = own["split"].isin(("train", "val"))
-    known = _image_keys(manifest).isin(_image_keys(own)[used])
-    if has(own, "object"):
-        whole = used & own["object"].notna() & ~own["object"].isin(own["object"][own["split"].isin(HELD_OUT)])
-        known |= _keys(manifest, "category", "object").isin(_keys(own, "category", "object")[whole])
-    return known
+    used, held_out = own["split"].isin(("train", "val")), own["split"].isin(HELD_OUT)
+    theirs, ours = _described(manifest.assign(file_bytes=file_sizes(manifest))), _described(own)
+    known = _keys(theirs, "path", "drawn_frame").isin(_keys(ours, "path", "drawn_frame")[used])
+    shared = [name for name in ("category", "object") if has(own, name) and has(manifest, name)]
+    alike, own_alike = (_keys(table, "name", "file_bytes", "drawn_frame", *shared) for table in (theirs, ours))
+    known |= alike.isin(own_alike[used]) & ~_keys(theirs, "path", "drawn_frame").isin(
+        _keys(ours, "path", "drawn_frame")[held_out]
+    )
+    if "object" in shared:
+        whole = used & own["object"].notna() & ~own["object"].isin(own["object"][held_out])
+        known |= _keys(manifest, *shared).isin(_keys(own, *shared)[whole])
+    parent = parent_of(run)
+    return known if parent is None else known | learned_from(parent, manifest)
 
 
-def _image_keys(manifest: pd.DataFrame) -> pd.Series:
-    """Cameras reuse file names, so an image without an object is known by its last two folders too."""
-    parts = manifest["path"].str.split("/")
-    name = parts.str[-1].where(column(manifest, "object").notna(), parts.str[-3:].str.join("/"))
-    return _keys(manifest.assign(name=name), "category", "object", "sequence", "frame", "name")
+def parent_of(run: Run) -> Run | None:
+    """The run that this one was fine-tuned from, if its folder is still there."""
+    start = run.read_settings().start
+    parent = start and Run(Path(start) if Path(start).is_dir() else Path(start).parent)
+    return parent if parent and parent.split.exists() and not parent.folder.samefile(run.folder) else None
 
 
-def _keys(manifest: pd.DataFrame, *names: str) -> pd.Series:
-    cells = [column(manifest, name).astype(object).fillna("") for name in names]
+def _described(manifest: pd.DataFrame) -> pd.DataFrame:
+    frame = column(manifest, "frame").where(column(manifest, "draw").notna())
+    return manifest.assign(name=manifest["path"].str.rpartition("/")[2], drawn_frame=frame)
+
+
+def _keys(manifest: pd.DataFrame, *columns: str) -> pd.Series:
+    cells = [column(manifest, name).astype(object).fillna("") for name in columns]
     return pd.Series(list(zip(*cells, strict=True)), manifest.index, dtype=object)

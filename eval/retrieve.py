@@ -9,12 +9,12 @@ from discnn.gallery import Gallery, encode_manifest, open_gallery
 from discnn.model import Model, load_model
 from discnn.run import Run
 from eval.heldout import HELD_OUT, learned_from, own_test_views, views_of
-from eval.report.page import check_target
 from eval.report.retrieval_page import Side, write_retrieval_page
 from eval.scores import score
 from eval.search import Hit, examples, search
 from eval.views import Views
 from pairs.errors import InputError
+from pairs.files import check_output
 from pairs.manifest import column
 from pairs.progress import warn
 from pairs.readers import read_images
@@ -42,7 +42,7 @@ def retrieve(
     if k < 1:
         raise InputError(f"-k must be 1 or more, not {k}.")
     if out is not None:
-        check_target(out)
+        check_output(out, ".html", mark=b"<title>Retrieval: ")
     names = [str(path) for path in (folder, against) if path is not None]
     models = [load_model(name, device) for name in names]
     tests = _test_views([Run.open(name) for name in names], models) if gallery is None else []

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pairs.errors import InputError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".gif")
+UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov", ".avi")
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -26,6 +27,8 @@ def walk(root: Path) -> Iterator[str]:
     for folder, folders, names in os.walk(root, followlinks=True):
         here = Path(folder)
         real = here.resolve()
+        if here != root and ({"config.toml", "split.csv"} <= set(names) or {"study.toml", "results.csv"} <= set(names)):
+            visited.add(real)  # a run or a study, whose pictures are not data
         folders[:] = [] if real in visited else sorted(name for name in folders if not is_hidden(name))
         if real not in visited:
             visited.add(real)
@@ -50,7 +53,22 @@ def write_text(target: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def check_suffix(target: Path, suffix: str) -> None:
-    """An output may replace a file of its own kind. Any other name is more likely a slip."""
+def check_output(target: Path, suffix: str, mark: bytes) -> None:
+    """An output may replace an earlier one of ours, known by ``mark`` near its start or end, and nothing else."""
     if target.suffix.lower() != suffix or target.is_dir():
         raise InputError(f"--out {target} must be a file whose name ends in {suffix}.")
+    if target.exists() and (size := target.stat().st_size):
+        with target.open("rb") as file:
+            start = file.read(4096)
+            file.seek(max(size - 4096, 0))
+            if mark not in start + file.read():
+                raise InputError(f"--out {target} exists, and this command did not write it. Name another file.")
+
+
+def file_stamp(path: str) -> tuple[int, ...] | None:
+    """Size and times. The change time catches a file that was replaced with its old modification time kept."""
+    try:
+        stat = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

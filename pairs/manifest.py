@@ -8,6 +8,7 @@ import pandas as pd
 from natsort import index_natsorted, ns
 
 from pairs.errors import InputError, some
+from pairs.files import file_stamp
 
 TEXT_COLUMNS = ("path", "category", "object", "sequence", "pose", "mask", "crop", "draw", "split")
 INTEGER_COLUMNS = ("frame", "camera", "rotation", "background", "light", "focus")
@@ -66,6 +67,12 @@ def directions(manifest: pd.DataFrame) -> np.ndarray:
     elevation = np.radians(column(manifest, "elevation").fillna(0).to_numpy(float))
     flat = np.cos(elevation)
     return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation) + 0 * azimuth], axis=1)
+
+
+def file_sizes(manifest: pd.DataFrame) -> pd.Series:
+    """The size in bytes of each row's file, as text, and empty for a file that is missing."""
+    sizes = {path: str(stamp[0]) for path in manifest["path"].unique() if (stamp := file_stamp(path))}
+    return manifest["path"].map(sizes).astype(object)
 
 
 def normalise(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """Pose classes, from whatever a manifest knows about the view."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -30,6 +32,20 @@ def with_poses(manifest: pd.DataFrame, bins: int | None = None) -> pd.DataFrame:
     if has(manifest, "rotation"):
         return manifest.assign(pose=manifest["rotation"].astype(object).map("r{}".format, na_action="ignore"))
     raise InputError("This needs each image's pose. Give a manifest with a 'pose' column or an 'azimuth' column.")
+
+
+def with_poses_of(manifest: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    """The manifest with the pose ``classes`` that ``with_poses`` gave other data, as far as they fit."""
+    spans = [re.fullmatch(r"([\d.]+)(?:-([\d.]+))?°", name) for name in classes]
+    if not (has(manifest, "azimuth") and all(spans)):
+        return with_poses(manifest) if has(manifest, "rotation") and not has(manifest, "azimuth") else manifest
+    pose = pd.Series(None, manifest.index, dtype=object)
+    for margin in (-1e-3, 0.05):  # first each bin without its upper edge, then an arc's end and the names' rounding
+        for span in filter(None, spans):
+            start, end = float(span[1]), float(span[2] or span[1])
+            past = (manifest["azimuth"] - start + abs(margin)) % 360 - abs(margin)
+            pose[pose.isna() & (past <= (end - start) % 360 + margin)] = span[0]
+    return manifest.assign(pose=pose)
 
 
 def _binned(azimuth: pd.Series, count: int) -> pd.Series:

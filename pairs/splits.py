@@ -7,6 +7,7 @@ import pandas as pd
 
 from pairs.errors import InputError, some
 from pairs.manifest import column, has
+from pairs.progress import warn
 
 
 def splits_images(manifest: pd.DataFrame) -> bool:
@@ -35,13 +36,16 @@ def split_objects(
     if test_objects is not None:
         given = _named(manifest, test_objects).mask(given == "unused", "unused")
     elif splits_images(manifest):
-        return _split_blocks(manifest, rng, test_share, val_share) if given.isna().all() else given.fillna("train")
+        if given.isin(["train", "val", "test", "unseen"]).any() or given.notna().all():
+            return given.fillna("train")
+        return given.fillna(_split_blocks(manifest[given.isna()], rng, test_share, val_share))
     unit = _units(manifest)
     used = given.mask(given == "unused").replace("unseen", "test")
     if (torn := used.groupby(unit).transform("nunique") > 1).any():
+        named = column(manifest, "object").fillna(column(manifest, "sequence"))
         raise InputError(
             f"These objects are in two splits, which would inflate every score: "
-            f"{some(manifest['object'][torn].unique())}. Keep all images of an object in one split."
+            f"{some(named[torn].unique())}. Keep all images of an object in one split."
         )
     kept = given != "unused"
     split = used[kept].groupby(unit[kept]).first().astype(object)
@@ -75,6 +79,9 @@ def _named(manifest: pd.DataFrame, test_objects: Sequence[str]) -> pd.Series:
             f"No object of --test-instances ({some(test_objects)}) is in the source, whose objects are "
             f"{some(objects.dropna().unique()) or 'not named'}."
         )
+    present = {name.casefold() for name in objects[held_out].unique()}
+    if absent := [name for name in test_objects if name.casefold() not in present]:
+        warn(f"These objects of --test-instances are not in the source: {some(absent, 10)}. Check their spelling.")
     return held_out.map({True: "test", False: "train"}).astype(object)
 
 

@@ -7,8 +7,9 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,11 +20,12 @@ from platformdirs import user_cache_path
 
 from pairs.decoding import addresses, decode_rows
 from pairs.errors import InputError
-from pairs.files import write_text
+from pairs.files import file_stamp, write_text
 from pairs.images import Framing
 
 # Raise this when decoding changes, so that no older store is served.
 FORMAT_VERSION = 1
+_DAYS_KEPT = 30
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ def cache_slot(manifest: pd.DataFrame, framing: Framing, purpose: str) -> Iterat
     table = addresses(manifest)
     folder = cache_folder() / _digest([FORMAT_VERSION, purpose, *framing, *table["path"]])
     files = pd.concat([table["path"], table["mask"].dropna()]).unique()
-    key = _digest([table.to_csv(index=False), *map(_stamp, files)])
+    key = _digest([table.to_csv(index=False), *map(file_stamp, files)])
     folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    _prune()
     with FileLock(folder / "lock"):
         for path in folder.iterdir():
             if path.name != "lock" and not path.name.startswith(key):
@@ -96,13 +100,12 @@ def _fill(target: Path, manifest: pd.DataFrame, framing: Framing) -> dict[str, o
     return {"failures": failures, "checksum": checksum.hexdigest()}
 
 
-def _stamp(path: str) -> tuple[int, ...] | None:
-    """The change time also catches a file that was replaced with its old modification time kept."""
-    try:
-        stat = Path(path).stat()
-    except (OSError, ValueError):
-        return None
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+def _prune() -> None:
+    """Delete the entries that nothing has used for a long time."""
+    for lock in cache_folder().glob(f"{'[0-9a-f]' * 24}/lock"):
+        with suppress(OSError):  # another process is pruning too
+            if time.time() - lock.parent.stat().st_mtime > _DAYS_KEPT * 86_400:
+                shutil.rmtree(lock.parent)
 
 
 def _digest(items: Iterable[object]) -> str:

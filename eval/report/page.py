@@ -8,10 +8,8 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
-from pairs.errors import InputError
 from pairs.files import write_text
 
-_SIGNATURE = b'<meta name="generator" content="discnn">'
 _THUMBNAIL = 128
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -21,16 +19,6 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["count"] = "{:,}".format
-
-
-def check_target(target: Path) -> None:
-    """A page may replace an earlier page of ours, and nothing else."""
-    if target.is_dir():
-        raise InputError(f"--out {target} is a folder. Name a file, such as {target / 'page.html'}.")
-    if target.exists():
-        with target.open("rb") as file:
-            if _SIGNATURE not in file.read(500):
-                raise InputError(f"--out {target} exists and is not a discnn page. Name another file.")
 
 
 def write_page(target: Path, template: str, **content: object) -> None:

@@ -1,5 +1,6 @@
 """Running a study, and going on with a stopped one."""
 
+import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,9 @@ from eval.report.study_page import write_study_page
 from eval.study.plan import LEVELS, Case, Plan
 from pairs.errors import InputError
 from pairs.files import is_hidden, write_text
+from pairs.manifest import file_sizes
 from pairs.progress import console, warn
+from pairs.readers import read_source
 from pairs.table import write_table
 
 FORMAT_VERSION = 1
@@ -100,16 +103,21 @@ def _with_levels(plan: Plan, source: Path) -> Plan:
 def _claim(out: Path, source: Path, pretrain: Path | None, jobs: list[Job]) -> None:
     """Refuse a folder that holds anything but this study, before any run is trained."""
     marker, origin = out / "study.toml", " after ".join(str(path.resolve()) for path in (source, pretrain) if path)
+    sources = [(source, jobs[0].settings)]
+    sources += [(pretrain, job.parent[0]) for job in jobs if pretrain and job.parent][:1]
+    files = [_digest(path, settings.data.format) for path, settings in sources]
     if marker.exists():
         stored = read_toml(marker)
         check_version(marker, stored.get("format_version"), FORMAT_VERSION)
         planned = {job.run.folder.name for job in jobs}
         if stored["source"] != origin:
             raise InputError(f"{out} holds a study of {stored['source']}. Choose another --out.")
+        if stored["files"] != files and any(out.glob("*/*/metrics.json")):
+            raise InputError(f"The images or labels have changed since the runs in {out}. Choose another --out.")
         if dropped := [path.parent.name for path in out.glob("runs/*/metrics.json") if path.parent.name not in planned]:
             raise InputError(
                 f"{out} holds finished runs that this study would leave out of its results, such as {min(dropped)}. "
-                "Give the same options as before (more seeds or values are fine), or choose another --out."
+                "Give the same options as before (more seeds are fine), or choose another --out."
             )
     elif out.is_file() or (out.exists() and not all(is_hidden(path.name) for path in out.iterdir())):
         raise InputError(f"{out} is not empty and holds no study. Choose another --out.")
@@ -117,7 +125,12 @@ def _claim(out: Path, source: Path, pretrain: Path | None, jobs: list[Job]) -> N
         for settings, run in filter(None, [(job.settings, job.run), job.parent]):
             if run.config.exists():
                 Run.open(run.folder).check_same(settings)
-    write_text(marker, tomli_w.dumps({"format_version": FORMAT_VERSION, "source": origin}))
+    write_text(marker, tomli_w.dumps({"format_version": FORMAT_VERSION, "source": origin, "files": files}))
+
+
+def _digest(source: Path, format: str | None) -> str:
+    manifest = read_source(source, format).manifest
+    return hashlib.sha256(ascii(manifest.assign(file_bytes=file_sizes(manifest)).to_csv()).encode()).hexdigest()
 
 
 def _attempt(job: Job, source: Path, pretrain: Path | None) -> dict[str, object]:
@@ -134,4 +147,5 @@ def _attempt(job: Job, source: Path, pretrain: Path | None) -> dict[str, object]
 def _row(job: Job, done: bool) -> dict[str, object]:
     trial = {"trial": job.settings.data.trial} if job.settings.data.test_instances else {}
     status = {"status": "done" if done else "pending", "run": f"runs/{job.run.folder.name}"}
-    return {**job.case.labels, "seed": job.settings.seed, **trial, **status, **(job.run.read_metrics() if done else {})}
+    own = {**job.case.labels, "seed": job.settings.seed, **trial, **status}
+    return own | (job.run.read_metrics() if done else {}) | own  # a metric never replaces a label of its name

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pairs.errors import InputError, unknown
-from pairs.files import IMAGE_SUFFIXES, is_image
+from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_image
 from pairs.manifest import Source, normalise
 from pairs.readers import biased_cars, coil, eth80, folders, ilab, imagenet, mnist, rgbd, spreadsheet
 from pairs.readers.listing import Listing
@@ -40,15 +40,15 @@ FORMATS = (*READERS, "manifest")
 
 def read_source(source: str | Path, format: str | None = None) -> Source:
     """Read a folder, a manifest or a text file of image paths. No image is opened."""
-    return _read(source, format, folders.read_any)
+    return _read(source, format, keep_all=False)
 
 
 def read_images(source: str | Path, format: str | None = None) -> Source:
     """The same, for images that need no labels: a folder's are all kept, however they are arranged."""
-    return _read(source, format, folders.read_all)
+    return _read(source, format, keep_all=True)
 
 
-def _read(source: str | Path, format: str | None, otherwise: Callable[[Listing], Source]) -> Source:
+def _read(source: str | Path, format: str | None, keep_all: bool) -> Source:
     path = Path(os.path.normpath(Path(source).expanduser().absolute()))
     if format is not None and format not in FORMATS:
         raise unknown("--format", format, FORMATS)
@@ -57,10 +57,15 @@ def _read(source: str | Path, format: str | None, otherwise: Callable[[Listing],
     if format in (None, "manifest") and (table := _manifest_file(path, insist=format is not None)):
         return spreadsheet.read(table)
     listing = Listing.of_folder(path) if path.is_dir() else Listing.of_text(path)
-    found = (_reader(listing, format) or otherwise)(listing)
+    read = _reader(listing, format) or (folders.read_all if keep_all else folders.read_any)
+    found = rgbd.read(listing, thin=False) if keep_all and read is rgbd.read else read(listing)
     if found.manifest.empty:
         raise InputError(f"{source} has {found.format} names, but none is of an image that is used.")
-    return found.with_rows(normalise(found.manifest))
+    return found.with_rows(normalise(found.manifest), *listing.passed_over())
+
+
+def is_plain_folder(source: str | Path) -> bool:
+    return Path(source).is_dir() and _manifest_file(Path(source), insist=False) is None
 
 
 def _manifest_file(path: Path, insist: bool) -> Path | None:
@@ -69,6 +74,8 @@ def _manifest_file(path: Path, insist: bool) -> Path | None:
         return next(tables, path / "manifest.csv" if insist else None)
     if is_image(path.name):
         raise InputError(f"{path} is a single image. Give its folder, a manifest or a list of paths.")
+    if path.suffix.lower() in UNREAD_SUFFIXES:
+        raise InputError(f"discnn does not read {path.suffix} files such as {path}. Convert it to JPEG or PNG.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and give that file.")
     is_table = insist or path.suffix.lower() in (".csv", ".tsv") or find_header(read_text(path), "path")

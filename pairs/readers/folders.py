@@ -1,5 +1,9 @@
 """Images whose folders say what they show, with or without ``train/``, ``val/`` and ``test/`` on top."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
 import pandas as pd
 
 from pairs.errors import InputError, some
@@ -66,12 +70,24 @@ def _folders(listing: Listing) -> tuple[pd.Series, pd.Series | None]:
     """Each image's folders below the root, and its split if the top folders are splits."""
     start = len(listing.root.rstrip("/")) + 1
     folders = listing.images.map(lambda path: path[start:].split("/")[:-1])
-    split = folders.map(lambda parts: SPLIT_NAMES.get(parts[0].lower()) if parts else None)
-    tops = set(split[folders.map(len) > 0].fillna("other"))
-    # A lone train/ may be a category of railway trains.
-    if "train" in tops and len(tops) > 1 and "other" not in tops:
-        return folders.str[1:], split
-    return folders, None
+    top = folders.map(lambda parts: parts[0] if parts else "")
+    if not (splits := _split_folders(top.unique())):
+        return folders, None
+    split = top.map(splits).astype(object)
+    return pd.Series([parts[1:] if name in splits else [] for parts, name in zip(folders, top, strict=True)]), split
+
+
+def _split_folders(names: Iterable[str]) -> dict[str, str]:
+    """The split of each folder in a set such as ``train`` and ``val``, or ``seg_train`` and ``seg_test``.
+
+    A lone ``train`` may be a category of railway trains, and ``toy_train`` does not go with ``test_tube``.
+    """
+    sets: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for name in names:
+        words = re.split(r"[\W_]+", name.lower())
+        if said := [word for word in words if word in SPLIT_NAMES]:
+            sets[tuple(word for word in words if word != said[0])][name] = SPLIT_NAMES[said[0]]
+    return next((found for found in sets.values() if {"train"} < set(found.values())), {})
 
 
 def _usual_depth(folders: pd.Series) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from pairs.errors import InputError, some
-from pairs.files import is_hidden, is_image, walk
+from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_hidden, is_image, walk
 from pairs.table import read_text
 
 _SAMPLED_NAMES = 2000
@@ -48,6 +48,16 @@ class Listing:
     def stems(self) -> pd.Series:
         """Each image's name without folder and extension."""
         return pd.Series([path[path.rfind("/") + 1 : path.rfind(".")] for path in self.images], dtype=object)
+
+    def passed_over(self) -> list[str]:
+        """A problem that names the files which were probably meant as images. In a list, all were."""
+        if self.origin.is_dir():
+            files = [file for file in self.files if file.lower().endswith(UNREAD_SUFFIXES)]
+        else:
+            files = [file for file in self.files if not is_image(file) and not file.endswith("_loc.txt")]
+        if not files or self.images.empty:
+            return []
+        return [f"Left out, because the name does not end in {' '.join(IMAGE_SUFFIXES)}: {some(files)}."]
 
     def mostly_named(self, pattern: re.Pattern[str]) -> bool:
         """Whether most images have such a name.

@@ -19,11 +19,14 @@ def recognises(listing: Listing) -> bool:
     return listing.mostly_named(NAME)
 
 
-def read(listing: Listing) -> Source:
+def read(listing: Listing, thin: bool = True) -> Source:
     """Every fifth frame, as in the dataset's evaluation set. A video's number is its ``camera``."""
     found, problems = listing.parse(NAME, "apple_1_1_1_crop.png")
     found = found.astype({"camera": int, "frame": int})
-    found = found[found["frame"] % 5 == 1]
+    kept = (found["frame"] % 5 == 1) | (not thin)
+    if not kept.all() and found["kind"].isna().all():
+        problems.append("These are RGB-D's names, so only frames 1, 6, 11 ... are used. For all, try --format folders.")
+    found = found[kept]
     found["object"] = found["category"] + "_" + found["number"]
     found["sequence"] = found["object"] + "_" + found["camera"].astype(str).astype(object)
     cropped = (found["kind"] == "crop").any()

@@ -46,7 +46,7 @@ def read_rows(path: Path) -> tuple[pd.DataFrame, list[str]]:
         table[name] = _parsed(path, table[name])
     if has(table, "crop"):
         _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
-    problems = _misnamed_columns(path, table)
+    problems = _misnamed_columns(path, table) + _doubtful_objects(path, table)
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
@@ -117,4 +117,23 @@ def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
         ]
         if meant := next((guess for guess in guesses if guess in absent), None):
             problems.append(f"{path}: the column '{name}' is not used. If it holds the {meant}, rename it '{meant}'.")
+    return problems
+
+
+def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
+    """Slips that would let one physical object into two splits."""
+    if not has(table, "object"):
+        return []
+    objects, problems = table["object"], []
+    if (blank := objects.isna()).any():
+        rows = f"{path}, row {some(table.index[blank])}"
+        if objects.dropna().is_unique and objects.count() > 1 and not blank.iloc[0] and blank.sum() >= objects.count():
+            raise InputError(f"{rows}: each object is named on one row only, as merged cells are saved. Fill it down.")
+        problems.append(f"{rows}: with no object, each of these images counts as an object of its own.")
+    spread = column(table, "category").groupby(objects).nunique() > 1
+    if 0 < spread.mean() < 0.5:
+        problems.append(
+            f"{path}: these objects occur under more than one category, and count as one object in each: "
+            f"{some(spread.index[spread])}. If that is a slip, correct the category."
+        )
     return problems

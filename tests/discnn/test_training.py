@@ -148,7 +148,8 @@ def test_each_device_and_precision_learns(toys, tmp_path, device, precision):
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch):
     for native, expected in ((True, "bf16"), (False, "fp32")):
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
-        assert choose_precision("auto", torch.device("cpu")) == expected
+        assert choose_precision("auto", torch.device("cpu"), 64) == expected
+        assert choose_precision("auto", torch.device("cpu"), 16) == "fp32"
     with pytest.raises(InputError, match="This machine has"):
         choose_device("cuda:99")
 
@@ -157,6 +158,9 @@ def test_a_damaged_or_newer_model_says_so(trained, tmp_path):
     file = tmp_path / "m.safetensors"
     file.write_bytes(trained.model.read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
+        discnn.load(file)
+    file.write_bytes(trained.model.read_bytes()[:-100] + bytes(range(100)))
+    with pytest.raises(InputError, match="checksum"):
         discnn.load(file)
     save_file({"weight": torch.zeros(1)}, file, {"format_version": "99"})
     with pytest.raises(InputError, match=r"format version 99.*Upgrade"):

@@ -64,7 +64,7 @@ def test_finetune_says_what_it_loaded_and_a_frozen_trunk_stays_as_it_was(trained
     parent, child = (discnn.load(folder).network.trunk.state_dict() for folder in (trained.folder, tmp_path))
     assert all(torch.equal(parent[name], child[name]) for name in parent)
     metrics = Run(tmp_path).read_metrics()
-    assert metrics["train_images"] == 6 and metrics["category_accuracy"] > 0.8
+    assert metrics["training_images"] == 6 and metrics["category_accuracy"] > 0.8
     assert command("finetune", trained.folder, toys, "--out", tmp_path, "--resume")[0] == 0
 
 
@@ -97,3 +97,21 @@ def test_shots_are_nested_and_never_validate(seed):
         assert list(manifest["category"][split == "train"].value_counts()) == [shots, shots]
         assert before < (before := set(manifest["path"][split == "train"]))
         assert ((split == "val").sum(), (split == "test").sum()) == (0 if shots == 20 else 4, 6)
+
+
+def test_finetuning_keeps_the_parents_split_or_says_that_it_leaks(toys, tmp_path, command):
+    parent = train(toys, tmp_path / "parent", tiny(seed=1))
+    assert "too high" not in command("finetune", parent.folder, toys, "--out", tmp_path / "same")[2]
+    assert Run(tmp_path / "same").read_manifest()["split"].equals(parent.read_manifest()["split"])
+    assert "too high" in command("finetune", parent.folder, toys, "--seed", 0, "--out", tmp_path / "other")[2]
+    assert "too high" in Run(tmp_path / "other").report.read_text()
+
+
+def test_frozen_features_are_not_shared_between_pooled_and_unpooled(toys, tmp_path):
+    shape = {"backbone": "resnet18", "width": 0.125, "size": 40, "steps": 2}
+    parent = train(toys, tmp_path / "parent", tiny(**shape))
+    for pooling, units in ((True, 32), (False, 128)):
+        run = train(
+            toys, tmp_path / str(pooling), tiny(**shape, start=str(parent.folder), freeze=True, pooling=pooling)
+        )
+        assert discnn.load(run.folder).network.identity_units == units

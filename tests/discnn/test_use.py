@@ -63,7 +63,9 @@ def test_embed_takes_any_folder_and_retrieval_ranks_by_what_it_wrote(trained, to
     )
     order = np.linalg.norm(stored["identity"] - stored["identity"][0], axis=1).argsort()
     assert [hit["path"] for hit in found[0]["neighbours"]] == list(stored["path"][order[1:5]])
-    assert command("embed", trained.folder, folder, "--out", folder / "views.csv")[0] == 2
+    np.savez(tmp_path / "mine.npz", values=[1])
+    targets = [folder / "views.csv", tmp_path / "mine.npz", tmp_path / "codes.npz"]
+    assert [command("embed", trained.folder, folder, "--out", target)[0] for target in targets] == [2, 2, 0]
 
 
 def test_a_gallery_is_encoded_again_only_when_a_file_or_the_model_changes(trained, tmp_path, monkeypatch):

@@ -69,8 +69,8 @@ def test_two_runs_are_compared_only_on_what_both_held_out(trained, toys, tmp_pat
     shown = {hit["path"] for query in found for hit in query["neighbours"] + query["against"]}
     assert shown == set(table["path"][(table["split"] == "test") & ~leaked])
     assert "rival (baseline)" in (tmp_path / "page.html").read_text()
-    with pytest.raises(InputError, match="not a discnn page"):
-        retrieve(trained.folder, out=tmp_path / "m.csv")
+    with pytest.raises(InputError, match="did not write it"):
+        retrieve(trained.folder, out=rival.report)
 
 
 def test_users_text_stays_text(toys, tmp_path):
@@ -119,3 +119,23 @@ def test_the_rgbd_recipe_runs_a_trial_on_rendered_frames(tmp_path):
     assert set(manifest["object"][manifest["split"] == "test"]) == {"car_2"} and set(manifest["crop"]) == {"mask"}
     assert len(discnn.load(run.folder).labels.transformations) == 12
     assert evaluate(run.folder) == pytest.approx(run.read_metrics())
+
+
+def test_class_folders_that_were_renamed_are_still_scored_on_test_images_only(toys, tmp_path):
+    for image in toys.glob("*/*/*.png"):
+        (tmp_path / "before" / image.parts[-3]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(image, tmp_path / "before" / image.parts[-3] / f"{image.parent.name}-{image.name}")
+    run = train(tmp_path / "before", tmp_path / "run", tiny(format="classes", method="baseline"))
+    found = evaluate(run.folder, (tmp_path / "before").rename(tmp_path / "after"))
+    assert found == pytest.approx({name: run.read_metrics()[name] for name in ("category_accuracy", "distance_ratio")})
+
+
+def test_the_baseline_needs_no_pairs(toys, tmp_path):
+    run = train(toys / "views.csv", tmp_path, tiny(method="baseline", neighbour_degrees=1))
+    assert "pairs_per_second" not in run.read_metrics() and run.read_metrics()["images_per_second"] > 0
+
+
+def test_a_finished_run_without_its_checkpoint_is_not_trained_over(trained, toys, tmp_path):
+    shutil.copytree(trained.folder, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint.pt"))
+    with pytest.raises(InputError, match="is finished"):
+        train(toys, tmp_path / "run", trained.read_settings(), resume=True)

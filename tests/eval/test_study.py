@@ -10,7 +10,7 @@ from eval.study import runner
 from eval.study.plan import STUDIES, read_plan
 from eval.study.statistics import differences, means
 from pairs.errors import InputError
-from tests.toys import TINY
+from tests.toys import TINY, make_toys
 
 SMALL = [f"{key}={value}" for key, value in TINY.items()]
 
@@ -49,7 +49,7 @@ def test_a_study_survives_a_failure_and_a_stop_and_goes_on(toys, tmp_path, monke
     assert runner.run_study(plan, toys / "views.csv", tmp_path)[:2] == (4, 0)
     assert calls[4:] == [calls[1], calls[3]]
     results = pd.read_csv(tmp_path / "results.csv")
-    assert list(results["seen"]) == [6, 6, 12, 12] and results["train_images"].nunique() == 1
+    assert list(results["seen"]) == [6, 6, 12, 12] and results["training_images"].nunique() == 1
     for other, message in (({"steps": 7}, "steps was 6"), ({"method": "shared"}, "leave out")):
         with pytest.raises(InputError, match=message):
             runner.run_study(plan.changed(None, None, [], [], **other), toys / "views.csv", tmp_path)
@@ -114,3 +114,14 @@ def test_the_transfer_study_pretrains_once_a_seed_and_follows_the_rgbd_trials(to
         assert set(run.read_manifest().query("split == 'test'")["object"]) == {f"red_{row.trial}", f"blue_{row.trial}"}
         parent = str(tmp_path / f"s/pretrain/method-baseline_seed-{row.seed}")
         assert run.read_settings().start == (parent if row.start == "baseline" else None)
+
+
+def test_sizes_that_are_lowered_stay_apart_and_changed_data_is_refused(tmp_path):
+    source = make_toys(tmp_path / "toys") / "views.csv"
+    plan = read_plan("train-size").changed(None, 1, [*SMALL, "method=shared"], ["train_images=500,1000"])
+    runner.run_study(plan, source, tmp_path / "s")
+    results = pd.read_csv(tmp_path / "s/results.csv")
+    assert list(results["train_images"]) == [500, 1000] and list(results["training_images"]) == [12, 12]
+    source.write_text("".join(source.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(InputError, match="have changed"):
+        runner.run_study(plan, source, tmp_path / "s")

@@ -10,7 +10,7 @@ from discnn.splitting import make_grid, split_source
 from pairs.cells import choose_cells
 from pairs.errors import InputError
 from pairs.manifest import Source, codes, normalise
-from pairs.poses import with_poses
+from pairs.poses import with_poses, with_poses_of
 from pairs.readers import read_source
 
 shapes = st.tuples(st.integers(2, 7), st.integers(2, 7))
@@ -113,3 +113,10 @@ def test_the_eth80_grid_and_the_ilab_2m_grid(real):
 )
 def test_azimuths_become_pose_classes(azimuth, bins, expected):
     assert list(with_poses(pd.DataFrame({"azimuth": np.array(azimuth, float)}), bins)["pose"]) == expected
+
+
+@given(st.lists(st.integers(0, 359), min_size=2, max_size=30, unique=True), st.sampled_from([None, 2, 5, 8]))
+def test_other_data_is_put_into_a_runs_own_bins(azimuth, bins):
+    table = pd.DataFrame({"azimuth": np.array(azimuth, float)})
+    own = with_poses(table, bins)["pose"]
+    assert list(with_poses_of(table[1:], list(own.unique()))["pose"]) == list(own[1:])

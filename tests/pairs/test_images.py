@@ -97,3 +97,19 @@ def test_the_store_is_filled_once_and_never_stale(tmp_path):
     assert second.images[0].min() == 99 and not first.path.exists()
     second.path.write_bytes(b"cut short")
     assert pack(manifest, Framing(16)).images[0].min() == 99
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_pixels_with_no_fixed_range_are_refused_and_not_read_as_black(tmp_path, dtype):
+    with pytest.raises(InputError, match=r"a\.tif.*8 or 16 bits"):
+        images.decode(save(tmp_path / "a.tif", np.ones((4, 4), dtype)))
+
+
+def test_only_long_unused_entries_leave_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("DISCNN_CACHE", str(tmp_path))
+    manifest = pd.DataFrame({"path": [str(save(tmp_path / "mine/a.png"))]})
+    old, recent = (pack(manifest, Framing(size)).path.parent for size in (16, 17))
+    for folder in (old, tmp_path / "mine"):
+        os.utime(folder, (0, 0))
+    pack(manifest, Framing(18))
+    assert [folder.exists() for folder in (old, recent, tmp_path / "mine")] == [False, True, True]

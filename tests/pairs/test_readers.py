@@ -9,7 +9,7 @@ from pairs.audit import inspect
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
 from pairs.images import Framing
-from pairs.readers import biased_cars, ilab, mnist, read_source, rgbd
+from pairs.readers import biased_cars, ilab, mnist, read_images, read_source, rgbd
 from tests.toys import listed, save
 
 ILAB_2M = "lists/ilab/val_list_ilab_comps_30_seen_shuffled_1.txt"
@@ -178,3 +178,37 @@ def test_the_label_pickle_cannot_call_anything(tmp_path):
     with pytest.raises(InputError, match="mkdir"):
         biased_cars.read_labels(tmp_path / "labels.p")
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(("train", "test"), [("train", "val"), ("seg_train", "seg_test"), ("Training Set", "Test Set")])
+def test_split_folders_never_become_categories(tmp_path, train, test):
+    for name in [
+        f"{train}/cat/1.png",
+        f"{train}/dog/1.png",
+        f"{test}/cat/2.png",
+        "samples/x/1.png",
+        "run/0/sprite.png",
+    ]:
+        save(tmp_path / name)
+    for name in ("run/config.toml", "run/split.csv"):
+        (tmp_path / name).touch()
+    source = read_source(tmp_path)
+    assert set(source.manifest["category"]) == {"cat", "dog"} and source.manifest["split"].nunique() == 2
+    assert len(source.problems) == 1 and source.problems[0].endswith("samples/x/1.png.")
+
+
+def test_categories_that_only_sound_like_splits_stay_categories(tmp_path):
+    manifest = read_source(listed(tmp_path, ["toy_train/a/1.png", "test_tube/b/1.png"])).manifest
+    assert set(manifest["category"]) == {"toy_train", "test_tube"}
+
+
+def test_files_that_are_passed_over_are_named(tmp_path):
+    save(tmp_path / "set/a.png").with_name("b.HEIC").touch()
+    assert "b.HEIC" in read_source(tmp_path / "set").problems[0]
+    assert "2.png 3" in read_source(listed(tmp_path, ["1.png", "2.png 3"])).problems[0]
+
+
+def test_rgbd_names_are_thinned_for_training_but_not_for_a_gallery(tmp_path):
+    file = listed(tmp_path, [f"mug_1_1_{frame}.png" for frame in range(1, 11)])
+    assert len(read_images(file).manifest) == 10
+    assert len(read_source(file).manifest) == 2 and "frames 1, 6, 11" in read_source(file).problems[0]

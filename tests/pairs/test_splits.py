@@ -60,3 +60,13 @@ def test_with_one_object_a_category_frames_are_held_out_in_a_block(seed):
     for _, test in (split_objects(table, seed) == "test").groupby(table["object"]):
         assert test.sum() == 10
         assert (test.to_numpy() != np.roll(test, 1)).sum() == 2
+
+
+def test_one_unused_row_leaves_the_block_split_on():
+    table = manifest([1, 1], frames=9).assign(split=["unused"] + [None] * 17)
+    assert split_objects(table, 0).value_counts().to_dict() == {"train": 13, "test": 4, "unused": 1}
+
+
+def test_test_objects_that_match_nothing_are_named(capsys):
+    split_objects(manifest([3]), 0, test_objects=["c0-1", "c0 2"])
+    assert "source: c0 2." in capsys.readouterr().err

@@ -91,3 +91,13 @@ def test_written_text_comes_back_and_is_no_formula(tmp_path_factory, text):
     assert parse_table(file.read_text(encoding="utf-8"), file, "path")["note"].tolist() == [text]
     cell = pd.read_csv(file, dtype=str, keep_default_na=False)["note"][0]
     assert cell[0] not in "=+-@" or cell[1:].isdigit()
+
+
+def test_slips_that_would_tear_an_object_are_caught(tmp_path):
+    with pytest.raises(InputError, match=r"row 3, 5.*merged cells"):
+        read(tmp_path, "path,object\na.png,x\nb.png,\nc.png,y\nd.png,\n")
+    rows = "path,category,object\na.png,cup,x\nb.png,dog,x\nc.png,cup,y\nd.png,dog,z\ne.png,dog,\n"
+    blank, spread = read(tmp_path, rows).problems
+    assert "row 6" in blank and "more than one category" in spread
+    read(tmp_path, "path,sequence,split\na.png,take1,train\nb.png,take1,test\n")
+    assert "take1" in inspect(tmp_path / "m.csv", decode=False)["problems"][0]
