@@ -15,7 +15,7 @@ from pairs.store import Store
 def frozen_features(model: Model, store: Store) -> np.ndarray:
     """float32 (rows, features), memory-mapped. Other runs with the same backbone and images reuse them."""
     network, count = model.network.eval(), len(store.images)
-    weights = weights_digest(network, without=("heads.", "neck."))
+    weights = weights_digest(network.state_dict(), without=("heads.", "neck."))
     file = store.path.with_suffix(f".{weights}-{network.feature_count}.npy")
     with FileLock(store.path.with_name("lock")):
         if not file.exists():

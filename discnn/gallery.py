@@ -62,10 +62,11 @@ def open_gallery(model: Model, source: str | Path, format: str | None = None) ->
     for problem in found.problems:
         warn(problem)
     manifest, one_code = found.manifest, model.network.parting == "nowhere"
+    encoder = f"{weights_digest(model.network.state_dict())} {model.settings.network} {model.settings.method}"
     with cache_slot(
         manifest,
         model.settings.data.framing,
-        weights_digest(model.network) + model.settings.network.model_dump_json() + model.settings.method,
+        encoder,
     ) as stem:
         file = stem.with_suffix(".npz")
         if not file.exists():

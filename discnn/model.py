@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -123,7 +123,7 @@ class Model:
         }
         metadata = {
             "format_version": str(FORMAT_VERSION),
-            "digest": weights_digest(self.network),
+            "digest": weights_digest(weights),
             "labels": json.dumps(asdict(self.labels)),
             "settings": self.settings.model_dump_json(
                 exclude={"start": True, "data": {"test_instances", "categories"}}
@@ -149,7 +149,7 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
         with torch.random.fork_rng(devices=[]):
             network = Network(settings, labels)
         network.load_state_dict(weights)
-        if weights_digest(network) != metadata["digest"]:
+        if weights_digest(weights) != metadata["digest"]:
             raise ValueError("its weights do not match their checksum")
     except InputError:
         raise
@@ -163,10 +163,10 @@ def place(network: Network, device: torch.device) -> Network:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def weights_digest(network: Network, without: tuple[str, ...] = ()) -> str:
-    """A checksum of a network's weights. ``without`` leaves out the tensors whose names start so."""
+def weights_digest(weights: Mapping[str, torch.Tensor], without: tuple[str, ...] = ()) -> str:
+    """A checksum of a state dict, whatever its order. ``without`` leaves out the tensors whose names start so."""
     digest = hashlib.sha256()
-    for name, tensor in network.state_dict().items():
+    for name in sorted(weights):
         if not name.startswith(without):
-            digest.update(name.encode() + tensor.cpu().numpy().tobytes())
+            digest.update(name.encode() + weights[name].cpu().numpy().tobytes())
     return digest.hexdigest()[:24]
