@@ -106,6 +106,20 @@ def prepare(
     _show(prepare(source, with_own_preprocessing(_settings(recipe, assignments, size=size, format=format)).data))
 
 
+@app.command()
+def cache(
+    remove: Annotated[list[str] | None, Option(metavar="NAME", help="Delete this entry. Can be repeated.")] = None,
+    clear: Annotated[bool, Option("--clear", help="Delete every entry.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the stores and gallery codes on disk, or delete them. They are made again when needed."""
+    from pairs import cache
+
+    if remove or clear:
+        cache.remove(None if clear else remove)
+    _show({"folder": str(cache.cache_folder()), "entries": cache.entries()}, as_json)
+
+
 def _training_options(
     *,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
@@ -127,6 +141,7 @@ def _training_options(
     trial: Trial = None,
     format: Format = None,
     device: Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
+    devices: Annotated[int | None, Option(metavar="N", help="Train in N processes, on a GPU each or the CPU.")] = None,
     precision: Annotated[str | None, Option(help="auto, fp32 or bf16.")] = None,
     checkpoint_every: Annotated[int | None, Option(metavar="STEPS", help="Also how often to validate.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
@@ -297,7 +312,8 @@ def _show(values: Mapping[str, object], as_json: bool = False) -> None:
     width = max(map(len, values), default=0)
     for name, value in values.items():
         if isinstance(value, list):
-            print(f"{name:{width}}  {len(value)}", *value, sep="\n- ")
+            lines = (", ".join(f"{k} {v}" for k, v in one.items()) if isinstance(one, dict) else one for one in value)
+            print(f"{name:{width}}  {len(value)}", *lines, sep="\n- ")
         else:
             print(f"{name:{width}}  {round(value, 4) if isinstance(value, float) else value}")
 

@@ -1,39 +1,64 @@
-"""Augmentation of a whole batch on its device, with a draw for each image."""
+"""Augmentation of a whole batch on its device, with a draw for each image.
 
+It is one resampling and one colour matrix. kornia's functions give the same pixels, and are several times slower.
+"""
+
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from discnn.settings import AugmentSettings
 
+_MOVES, _COLOURS = 5, 3
+_GREY = (0.299, 0.587, 0.114)
 
-def augment(images: Tensor, left: Tensor, right: Tensor, settings: AugmentSettings) -> Tensor:
-    """(images, 3, size, size) at 0-255, in and out. The two views of a pair move alike.
 
-    Were they moved apart, the change between them would no longer be the one that their label names.
+def draw(rng: np.random.Generator, groups: np.ndarray) -> np.ndarray:
+    """float32 (images, 8) from -1 to 1: zoom, flip, turn and two shifts, then brightness, contrast and saturation.
+
+    Images with one number in ``groups`` move alike. Were the views of a pair moved apart, the change between
+    them would no longer be the one that their label names.
     """
-    if settings == AugmentSettings():
-        return images
-    from kornia import enhance, geometry  # slow to import, and the papers' recipes do without
+    draws = 2 * rng.random((len(groups), _MOVES + _COLOURS), np.float32) - 1
+    draws[:, :_MOVES] = draws[groups, :_MOVES]
+    return draws
 
-    count, size = len(images), images.shape[-1]
 
-    def draw(largest: float, *shape: int) -> Tensor:
-        return (2 * torch.rand(count, *shape, device=images.device) - 1) * largest
-
-    x = images / 255
+def augment(images: Tensor, draws: Tensor, settings: AugmentSettings) -> Tensor:
+    """(images, 3, size, size) at 0-255, in and out."""
     if settings.shift or settings.zoom or settings.rotate_degrees or settings.flip:
-        scale = (1 + draw(settings.zoom, 1)).repeat(1, 2)
-        if settings.flip:
-            scale[:, 0] *= torch.where(draw(1) < 0, -1, 1)
-        centre = torch.full_like(scale, (size - 1) / 2)
-        matrix = geometry.get_rotation_matrix2d(centre, draw(settings.rotate_degrees), scale)
-        matrix[:, :, 2] += draw(settings.shift * size, 2)
-        matrix[right] = matrix[left]
-        x = geometry.warp_affine(x, matrix, (size, size), padding_mode="border")
-    if settings.brightness:
-        x = enhance.adjust_brightness_accumulative(x, 1 + draw(settings.brightness))
-    if settings.contrast:
-        x = enhance.adjust_contrast_with_mean_subtraction(x, 1 + draw(settings.contrast))
-    if settings.saturation:
-        x = enhance.adjust_saturation_with_gray_subtraction(x, 1 + draw(settings.saturation))
-    return (x.clamp(0, 1) * 255).contiguous(memory_format=torch.channels_last)
+        images = _moved(images, draws[:, :_MOVES], settings)
+    if settings.brightness or settings.contrast or settings.saturation:
+        images = _recoloured(images, draws[:, _MOVES:], settings)
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+def _moved(images: Tensor, draws: Tensor, settings: AugmentSettings) -> Tensor:
+    """Scale, flip and turn about the centre, then shift. The border's pixels fill what comes into view."""
+    zoom, flip, turn, right, down = draws[:, :, None, None].unbind(dim=1)
+    size = images.shape[-1]
+    centres = (2 * torch.arange(size, device=images.device) + 1) / size - 1
+    x, y = centres - 2 * settings.shift * right, centres[:, None] - 2 * settings.shift * down
+    angle, scale = math.radians(settings.rotate_degrees) * turn, 1 + settings.zoom * zoom
+    cos, sin = angle.cos() / scale, angle.sin() / scale
+    mirror = 1 - 2 * (flip < 0) * settings.flip
+    grid = torch.stack([mirror * cos * x - mirror * sin * y, sin * x + cos * y], dim=-1)
+    planes = images.to(torch.float32, memory_format=torch.contiguous_format)
+    return functional.grid_sample(planes, grid, padding_mode="border", align_corners=False)
+
+
+def _recoloured(images: Tensor, draws: Tensor, settings: AugmentSettings) -> Tensor:
+    """Brightness is a factor. Contrast blends with the image's mean grey, and saturation with each pixel's."""
+    bright, contrast, saturation = (
+        1 + largest * drawn[:, None, None]
+        for largest, drawn in zip((settings.brightness, settings.contrast, settings.saturation), draws.T, strict=True)
+    )
+    pixels, eye = images.float().flatten(2), torch.eye(3, device=images.device)
+    grey = sum(share * eye[:, channel, None] for channel, share in enumerate(_GREY))
+    offset = bright * (1 - contrast) * (pixels.mean(dim=2)[:, None] @ grey)
+    matrix = bright * contrast * (saturation * eye + (1 - saturation) * grey)
+    mixed = torch.baddbmm(offset, pixels.mT, matrix).clamp_(0, 255)
+    return mixed.unflatten(1, images.shape[2:]).permute(0, 3, 1, 2)

@@ -1,14 +1,16 @@
-"""From drawn rows to the tensors of one step."""
+"""From drawn rows to the targets of one step."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.stats import entropy
 from torch import Tensor
 
+from discnn.augment import draw
+from discnn.blocks import BlockSampler, linked
 from discnn.data import Data
-from discnn.losses import UNLABELLED, Targets
+from discnn.losses import UNLABELLED, Targets, sample_counts
 from discnn.methods import METHODS
 from discnn.network import Labels
 from discnn.samplers import NO_PARTNER, PairSampler, TieSampler
@@ -37,25 +39,32 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     return Labels(categories, transformations, names(column(train, "pose")) if method.pose else [], are_objects)
 
 
-@dataclass(frozen=True)
-class Batch:
-    """The left views and single images, then the right views. ``rows`` are their manifest rows."""
+class Batch(NamedTuple):
+    """One process's part of a step: manifest ``rows``, (images,), with their targets and augmentation ``draws``.
 
-    rows: np.ndarray
-    images: Tensor
+    A term times its entry in ``shares``, averaged over processes, is the term of the whole batch. ``pairs_drawn``
+    and ``images_drawn`` count the whole batch.
+    """
+
+    rows: Tensor
     targets: Targets
+    draws: Tensor
+    shares: dict[str, float]
     pairs_drawn: int
+    images_drawn: int
 
 
 class Batches:
-    def __init__(self, data: Data, labels: Labels, settings: Settings, features: np.ndarray | None = None) -> None:
-        """A frozen backbone's ``features`` take the place of the images."""
-        method, manifest = METHODS[settings.method], data.manifest
-        self._images = data.store.images if features is None else features
+    """``batches[step]`` is the same whenever it is asked for, and the parts of all ranks make up one batch."""
+
+    def __init__(self, data: Data, labels: Labels, settings: Settings, rank: int = 0, ranks: int = 1) -> None:
+        method, manifest, train = METHODS[settings.method], data.manifest, settings.train
         self._category = codes(column(manifest, "object" if labels.are_objects else "category"), labels.categories)
         self._pose = codes(column(manifest, "pose"), labels.poses)
         self._label_both = settings.loss.views == "both"
         self._right_views = self._label_both or method.tie
+        self._seed, self._ranks = settings.seed, ranks
+        self._own = slice(rank * train.batch // ranks, (rank + 1) * train.batch // ranks)
         labelled = data.rows("train") & ((self._category != UNLABELLED) | (self._pose != UNLABELLED))
         shares = np.unique(self._category[labelled & (self._category != UNLABELLED)], return_counts=True)[1]
         # The category loss of a network that knows how common each category is, and nothing else.
@@ -65,20 +74,45 @@ class Batches:
             objects = codes(column(manifest, "object"))
             by_category = np.where(self._category >= 0, objects.max() + 1 + self._category, -1)
             group = np.where(objects >= 0, objects, by_category)
-            self.sampler = TieSampler(np.flatnonzero(labelled), group, self._pose, settings.train.batch, settings.seed)
+            self.sampler = TieSampler(np.flatnonzero(labelled), group, self._pose, train.batch, settings.seed)
+            return
+        pairs = data.pairs.within(data.rows("train"))
+        labelled[pairs.left] = labelled[pairs.right] = False
+        singles, block = np.flatnonzero(labelled), train.batch // train.blocks
+        if train.share_views and block > 1 and len(pairs):
+            self.sampler = BlockSampler(pairs, train.batch, block, settings.seed, singles)
         else:
-            pairs = data.pairs.within(data.rows("train"))
-            labelled[pairs.left] = labelled[pairs.right] = False
-            self.sampler = PairSampler(pairs, settings.train.batch, settings.seed, np.flatnonzero(labelled))
+            self.sampler = PairSampler(pairs, train.batch, settings.seed, singles)
 
     def __getitem__(self, step: int) -> Batch:
         firsts, partners, transformation = self.sampler[step]
-        paired = partners != NO_PARTNER
-        left = np.flatnonzero(paired & self._right_views)
-        rows = np.concatenate([firsts, partners[left]])
-        right = np.arange(len(firsts), len(rows))
-        category, pose = self._category[rows], self._pose[rows]
-        if not self._label_both:
-            category[right] = pose[right] = UNLABELLED
-        targets = Targets(*map(torch.from_numpy, (category, pose, left, right, transformation[left])))
-        return Batch(rows, as_tensor(self._images[rows]), targets, int(paired.sum()))
+        paired = (partners != NO_PARTNER) & self._right_views
+        rows = np.concatenate([firsts, partners[paired]])
+        places = np.arange(len(rows))
+        if isinstance(self.sampler, BlockSampler):
+            rows, places = np.unique(rows, return_inverse=True)
+        first, second = places[: len(firsts)], np.full(len(firsts), NO_PARTNER)
+        second[paired] = places[len(firsts) :]
+        draws = draw(np.random.default_rng([self._seed, 10, step]), linked(first[paired], second[paired], len(rows)))
+        whole = self._targets(rows, first, second, transformation)
+        used, targets = whole
+        if self._ranks > 1:
+            used, targets = self._targets(rows, first[self._own], second[self._own], transformation[self._own])
+        own, everyone = sample_counts(targets), sample_counts(whole[1])
+        shares = {name: self._ranks * count / max(everyone[name], 1) for name, count in own.items()}
+        drawn = int((partners != NO_PARTNER).sum())
+        return Batch(torch.from_numpy(rows[used]), targets, torch.from_numpy(draws[used]), shares, drawn, len(rows))
+
+    def _targets(
+        self, rows: np.ndarray, first: np.ndarray, second: np.ndarray, transformation: np.ndarray
+    ) -> tuple[np.ndarray, Targets]:
+        """The places among ``rows`` that some samples need, and their targets. ``first`` and ``second`` are places."""
+        paired = second != NO_PARTNER
+        used = np.union1d(first, second[paired])
+        if len(used) == 1:  # BatchNorm needs two images
+            used = used.repeat(2)
+        first, second = np.searchsorted(used, first), np.searchsorted(used, second[paired])
+        uses = np.bincount(np.concatenate([first, second]) if self._label_both else first, minlength=len(used))
+        category, pose = (np.where(uses, labels[rows[used]], UNLABELLED) for labels in (self._category, self._pose))
+        arrays = category, pose, first[paired], second, transformation[paired], uses
+        return used, Targets(*map(torch.from_numpy, arrays))

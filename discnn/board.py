@@ -13,9 +13,10 @@ from torch.utils.tensorboard import SummaryWriter
 from discnn.batches import as_tensor
 from discnn.data import Data
 from discnn.frozen import encode_rows
-from discnn.losses import Targets
+from discnn.losses import Targets, accuracies, loss_terms, weighted
 from discnn.methods import METHODS
 from discnn.model import Model
+from discnn.stepping import Step
 from pairs.manifest import has
 
 _PROJECTED_IMAGES = 1024
@@ -31,6 +32,17 @@ class Board:
     def scalars(self, group: str, values: Mapping[str, float], step: int) -> None:
         for name, value in values.items():
             self._writer.add_scalar(f"{group}/{name}", value, step)
+
+    def losses(self, model: Model, step: Step, at: int) -> None:
+        """Each term, each head's accuracy, and the norm of each weighted term's gradient at the top layer."""
+        targets = step.batch.targets
+        self.scalars("loss", {name: term.item() for name, term in (step.terms | {"total": step.loss}).items()}, at)
+        self.scalars("accuracy", accuracies(step.outputs, targets), at)
+        identity, pose = (code.detach().float().requires_grad_() for code in step.outputs[:2])
+        outputs = model.network.heads(identity, pose, targets.left, targets.right)
+        for name, term in weighted(loss_terms(outputs, targets, "tie" in step.terms), model.settings.loss).items():
+            gradients = torch.autograd.grad(term, (identity, pose), retain_graph=True, materialize_grads=True)
+            self.scalars("gradient", {name: torch.cat(gradients, dim=1).norm().item()}, at)
 
     def samples(self, images: Tensor, targets: Targets, step: int) -> None:
         """Left views above right views, as the network gets them."""

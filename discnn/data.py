@@ -15,7 +15,7 @@ from pairs.audit import label_problems, unreadable
 from pairs.errors import InputError, some
 from pairs.manifest import Source, column, names
 from pairs.progress import warn
-from pairs.readers import ilab, read_source
+from pairs.readers import read_source
 from pairs.schemes import Pairs, make_pairs
 from pairs.splits import split_objects
 from pairs.store import Store, pack
@@ -45,13 +45,7 @@ class Data:
 
 def read_subset(source: str | Path, settings: DataSettings) -> Source:
     """Read a source, keep the recipe's part of it, and warn of what was left out."""
-    found = ilab.subset(
-        read_source(source, settings.format),
-        settings.ilab_categories,
-        settings.ilab_light,
-        settings.ilab_focus,
-        settings.ilab_first_background,
-    )
+    found = read_source(source, settings.format, settings.ilab_part)
     for problem in found.problems:
         warn(problem)
     return _only_categories(found, settings.categories) if settings.categories else found

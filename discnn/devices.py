@@ -1,4 +1,7 @@
-"""Choosing the device and the precision."""
+"""Choosing the device and the precision, and setting the machine up for training."""
+
+import ctypes
+import platform
 
 import torch
 
@@ -27,3 +30,11 @@ def choose_precision(name: str, device: torch.device, size: int) -> str:
         # Tiny images shrink to 1 x 1 maps, where torch 2.14's strided bf16 convolution gives wrong gradients.
         native = device.type == "cpu" and size >= 24 and torch.cpu._is_avx512_bf16_supported()
     return "bf16" if native else "fp32"
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It would return each activation to the system, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, libc = -1, -4, ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from discnn.batches import as_tensor
 from discnn.model import Codes, Model, weights_digest
+from pairs.cache import locked
 from pairs.files import replacing
 from pairs.progress import progress
 from pairs.store import Store
@@ -17,7 +17,7 @@ def frozen_features(model: Model, store: Store) -> np.ndarray:
     network, count = model.network.eval(), len(store.images)
     weights = weights_digest(network.state_dict(), without=("heads.", "neck."))
     file = store.path.with_suffix(f".{weights}-{network.feature_count}.npy")
-    with FileLock(store.path.with_name("lock")):
+    with locked(store.path.parent):
         if not file.exists():
             with replacing(file) as partial, progress("Computing frozen features", count) as bar:
                 features = np.lib.format.open_memmap(partial, "w+", np.float32, (count, network.feature_count))

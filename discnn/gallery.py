@@ -13,13 +13,13 @@ import pandas as pd
 
 from discnn.model import Codes, Model, load_model, weights_digest
 from pairs.audit import unreadable
+from pairs.cache import cache_slot
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
 from pairs.files import check_output, is_image, replacing
 from pairs.manifest import has
 from pairs.progress import warn
 from pairs.readers import read_images
-from pairs.store import cache_slot
 
 FORMAT_VERSION = 1
 
@@ -63,11 +63,7 @@ def open_gallery(model: Model, source: str | Path, format: str | None = None) ->
         warn(problem)
     manifest, one_code = found.manifest, model.network.parting == "nowhere"
     encoder = f"{weights_digest(model.network.state_dict())} {model.settings.network} {model.settings.method}"
-    with cache_slot(
-        manifest,
-        model.settings.data.framing,
-        encoder,
-    ) as stem:
+    with cache_slot(manifest, model.settings.data.framing, "codes", encoder) as stem:
         file = stem.with_suffix(".npz")
         if not file.exists():
             gallery = encode_manifest(model, manifest.assign(_row=np.arange(len(manifest))))

@@ -21,19 +21,36 @@ _SMALLEST_SQUARE = 1e-6
 
 
 class Targets(NamedTuple):
-    """``category`` and ``pose`` are (images,); the others are (pairs,). -1 stands for no label."""
+    """``category``, ``pose`` and ``uses`` are (images,); the others are (pairs,). -1 stands for no label.
+
+    Where pairs share views, ``uses`` says for how many of them each image's labels count.
+    """
 
     category: Tensor
     pose: Tensor
     left: Tensor
     right: Tensor
     transformation: Tensor
+    uses: Tensor | None = None
 
 
-def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The mean over labelled samples. With none it is zero, and the head still gets a gradient (of zero)."""
-    total = functional.cross_entropy(logits.float(), labels, ignore_index=UNLABELLED, reduction="sum")
-    return total / (labels != UNLABELLED).sum().clamp(min=1)
+def masked_cross_entropy(logits: Tensor, labels: Tensor, uses: Tensor | None = None) -> Tensor:
+    """The mean over labelled samples, each counted once or ``uses`` times.
+
+    With none it is zero, and the head still gets a gradient (of zero).
+    """
+    losses = functional.cross_entropy(logits.float(), labels, ignore_index=UNLABELLED, reduction="none")
+    counts = _counts(labels, uses)
+    return (losses * counts).sum() / counts.sum().clamp(min=1)
+
+
+def _counts(labels: Tensor, uses: Tensor | None) -> Tensor:
+    return labels != UNLABELLED if uses is None else (labels != UNLABELLED) * uses
+
+
+def sample_counts(targets: Targets) -> dict[str, int]:
+    """How many samples each term is the mean of."""
+    return {name: int(_counts(*task).sum()) for name, task in _labels(targets).items()} | {"tie": len(targets.left)}
 
 
 def identity_tie(left: Tensor, right: Tensor) -> Tensor:
@@ -42,13 +59,17 @@ def identity_tie(left: Tensor, right: Tensor) -> Tensor:
     return squares.clamp(min=_SMALLEST_SQUARE).sqrt().sum() / max(len(squares), 1)
 
 
-def _classifications(outputs: Outputs, targets: Targets) -> dict[str, tuple[Tensor, Tensor]]:
-    tasks = {
-        "category": (outputs.category_logits, targets.category),
-        "transformation": (outputs.transformation_logits, targets.transformation),
-        "pose": (outputs.pose_logits, targets.pose),
+def _labels(targets: Targets) -> dict[str, tuple[Tensor, Tensor | None]]:
+    return {
+        "category": (targets.category, targets.uses),
+        "transformation": (targets.transformation, None),
+        "pose": (targets.pose, targets.uses),
     }
-    return {name: (logits, labels) for name, (logits, labels) in tasks.items() if logits is not None}
+
+
+def _classifications(outputs: Outputs, targets: Targets) -> dict[str, tuple[Tensor, Tensor, Tensor | None]]:
+    tasks = ((name, getattr(outputs, f"{name}_logits"), labels) for name, labels in _labels(targets).items())
+    return {name: (logits, *labels) for name, logits, labels in tasks if logits is not None}
 
 
 def loss_terms(outputs: Outputs, targets: Targets, tie: bool = True) -> dict[str, Tensor]:
@@ -77,6 +98,6 @@ def accuracies(outputs: Outputs, targets: Targets) -> dict[str, float]:
     """Each head's share of right answers, for the heads that have a label in this batch."""
     return {
         name: (logits.argmax(dim=1) == labels)[labels != UNLABELLED].float().mean().item()
-        for name, (logits, labels) in _classifications(outputs, targets).items()
+        for name, (logits, labels, _) in _classifications(outputs, targets).items()
         if (labels != UNLABELLED).any()
     }

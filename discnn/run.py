@@ -77,7 +77,10 @@ class Run:
         return self.folder / "neurons.npz"
 
     def read_settings(self, **changes: object) -> Settings:
-        return resolve(self.config, **changes).changed(recipe=read_toml(self.config).get("recipe", "custom"))
+        """The number of processes is left out, so that a run of several opens and resumes on any machine."""
+        return resolve(self.config, **{"devices": 1} | changes).changed(
+            recipe=read_toml(self.config).get("recipe", "custom")
+        )
 
     def read_manifest(self) -> pd.DataFrame:
         return spreadsheet.read_rows(self.split.absolute())[0]

@@ -25,11 +25,14 @@ class PairSampler:
         self.steps_per_epoch = self._samples.shape[1] / batch
 
     def __getitem__(self, step: int) -> Draw:
-        count = self._samples.shape[1]
-        epochs, places = np.divmod(step * self.batch + np.arange(self.batch), count)
-        chosen = [_order(self.seed, int(epoch), count)[places[epochs == epoch]] for epoch in np.unique(epochs)]
+        epochs, places = np.divmod(step * self.batch + np.arange(self.batch), self._samples.shape[1])
+        chosen = [self._chosen(int(epoch), places[epochs == epoch]) for epoch in np.unique(epochs)]
         left, right, label = self._samples[:, np.concatenate(chosen)]
         return left, right, label
+
+    def _chosen(self, epoch: int, places: np.ndarray) -> np.ndarray:
+        """Which samples stand at these places of an epoch."""
+        return _order(self.seed, epoch, self._samples.shape[1])[places]
 
 
 @lru_cache(maxsize=2)

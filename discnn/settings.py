@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from discnn.methods import METHODS
 from pairs.errors import unknown
 from pairs.images import Framing
+from pairs.readers.ilab import Part
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -40,6 +41,10 @@ class DataSettings(Section):
     @property
     def framing(self) -> Framing:
         return Framing(self.size, self.fit, self.crop_share, self.interpolation)
+
+    @property
+    def ilab_part(self) -> Part:
+        return Part(self.ilab_categories, self.ilab_light, self.ilab_focus, self.ilab_first_background)
 
 
 class GridSettings(Section):
@@ -80,6 +85,8 @@ class LossSettings(Section):
 
 class TrainSettings(Section):
     batch: Annotated[int, Field(ge=2, le=65536)] = 32
+    share_views: bool = False
+    blocks: Count = 8
     steps: Count | None = None
     epochs: Count | None = None
     optimizer: Literal["sgd", "adamw"] = "sgd"
@@ -107,7 +114,9 @@ class MachineSettings(Section):
     """The only settings that may change when a run is resumed."""
 
     device: str = "auto"
+    devices: Annotated[int, Field(ge=1, le=256)] = 1
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    compile: bool | None = None
     checkpoint_every: Count = 500
     log_every: Count = 20
 

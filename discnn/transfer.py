@@ -60,7 +60,7 @@ def finetune_settings(parent: Path, source: Path, recipe: str | None, given: Map
 
 
 def _lack(settings: Settings, source: Path) -> str | None:
-    method, found = METHODS[settings.method], read_source(source, settings.data.format)
+    method, found = METHODS[settings.method], read_source(source, settings.data.format, settings.data.ilab_part)
     if method.transformation and settings.data.shots and found.scheme:
         return "A few shots hold too few pairs of views"
     if (

@@ -9,7 +9,8 @@ from discnn.data import Data, load_data, pack_images
 from discnn.model import load_model
 from discnn.run import Run
 from discnn.settings import Settings
-from discnn.training import Trainer, new_model
+from discnn.team import Team
+from discnn.training import Trainer, assist, new_model
 from eval.heldout import HELD_OUT, learned_from, new_test_views, own_test_views, parent_of
 from eval.probes import probe_figures
 from eval.report.run_page import write_run_page
@@ -24,39 +25,51 @@ from pairs.schemes import Pairs
 
 
 def train(source: str | Path, out: str | Path, settings: Settings, resume: bool = False) -> Run:
-    """Train, score on the held-out images and write the report. Bad input leaves no folder behind."""
-    run = Run(Path(out))
+    """Train, score on the held-out images and write the report. Bad input leaves no folder behind.
+
+    Under torchrun, every process but the first exits when its training ends.
+    """
+    run, team = Run(Path(out)), Team.of(settings)
+    if team.rank:
+        assist(source, out, settings, team)
+        raise SystemExit(0)
     run.check_usable(resume)
     settings = settings.changed(start=settings.start and str(Path(settings.start).absolute()))
     data, settings = load_data(source, with_own_preprocessing(settings))
-    model = new_model(data, settings, resuming=run.checkpoint.exists())
+    model = new_model(data, settings, run.checkpoint.exists(), team)
     with run.claimed(source, settings, resume):
-        trainer = Trainer(run, model, data)
-        run.write_manifest(data.manifest)
-        trainer.fit(partial(validate, data=data))
-        views = Views.of(model, data, *HELD_OUT)
-        notes = _caveats(views)
-        if len(views) and (parent := parent_of(run)) and (known := learned_from(parent, views.table)).any():
-            notes.append(
-                f"{known.sum():,} of the held-out images show what {parent.folder} was trained or validated on, so "
-                "the scores are too high. Use that run's --seed, or other test objects."
-            )
-            warn(notes[-1])
-        scores = score(views)
-        scores.figures.update(probe_figures(scores.views))
-        on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
-        metrics = scores.values() | on_validation | trainer.progress.speeds()
-        metrics["training_images"] = int(data.rows("train").sum())
-        grid = None
-        if settings.grid.is_on or model.labels.poses:
-            with suppress(InputError):  # too little was held out to make a grid
-                grid = survey(model, data)
-        if grid is not None:
-            grid.save(run.neurons)
-            metrics |= grid.metrics()
-        write_run_page(run, scores, grid, metrics, trainer.steps, notes)
-        run.write_metrics(metrics)
+        with team.joined(settings, partial(assist, source, out, settings)):
+            trainer = Trainer(run, model, data, team)
+            run.write_manifest(data.manifest)
+            trainer.fit(partial(validate, data=data))
+        _report(trainer)
     return run
+
+
+def _report(trainer: Trainer) -> None:
+    run, model, data = trainer.run, trainer.model, trainer.data
+    views = Views.of(model, data, *HELD_OUT)
+    notes = _caveats(views)
+    if len(views) and (parent := parent_of(run)) and (known := learned_from(parent, views.table)).any():
+        notes.append(
+            f"{known.sum():,} of the held-out images show what {parent.folder} was trained or validated on, so "
+            "the scores are too high. Use that run's --seed, or other test objects."
+        )
+        warn(notes[-1])
+    scores = score(views)
+    scores.figures.update(probe_figures(scores.views))
+    on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
+    metrics = scores.values() | on_validation | trainer.progress.speeds()
+    metrics["training_images"] = int(data.rows("train").sum())
+    grid = None
+    if model.settings.grid.is_on or model.labels.poses:
+        with suppress(InputError):  # too little was held out to make a grid
+            grid = survey(model, data)
+    if grid is not None:
+        grid.save(run.neurons)
+        metrics |= grid.metrics()
+    write_run_page(run, scores, grid, metrics, trainer.steps, notes)
+    run.write_metrics(metrics)
 
 
 def evaluate(

@@ -1,5 +1,6 @@
 """Exact search by Euclidean distance, and the scores built on it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -8,13 +9,19 @@ import pandas as pd
 
 from eval.figures import Figure, share
 from pairs.manifest import codes, column, directions
+from pairs.progress import progress
 
 FAR_DEGREES = 60
-ANGLE_BANDS = {f"recall_at_1_from_{low}_to_{low + 30}": (low, low + 30) for low in range(0, 180, 30)}
+_BAND_DEGREES = 30
+ANGLE_BANDS = {f"recall_at_1_from_{low}_to_{low + 30}": (low, low + 30) for low in range(0, 180, _BAND_DEGREES)}
+# An angle on an edge belongs to the band above, whichever way its cosine was rounded.
+_BAND_COSINES = np.cos(np.radians(np.arange(_BAND_DEGREES, 180, _BAND_DEGREES) - 5e-5))
+_RULES = ("recall_at_1", "recall_at_1_other_sequence", "recall_at_1_far", *ANGLE_BANDS)
+_RANKINGS = ("recall_at_5", "retrieval_map")
 MOST_QUERIES = 10_000
 _VALUES_A_PART = 2**24
 _MOST_FOR_MATRIX = 4000
-_DISTANCES_A_BLOCK = 2**22
+_DISTANCES_A_BLOCK = 2**24
 
 # Takes the places of some queries, and says which of the gallery each may find: boolean (queries, gallery).
 Candidates = Callable[[np.ndarray], np.ndarray]
@@ -31,8 +38,10 @@ def squared_distances(queries: np.ndarray, gallery: np.ndarray) -> Iterator[tupl
     step = max(1, _DISTANCES_A_BLOCK // max(len(gallery), 1))
     for start in range(0, len(queries), step):
         block = queries[start : start + step].astype(np.float64)
-        products = np.hstack([block @ part.astype(np.float64, copy=False).T for part in parts])
-        squares = norms - 2 * products + np.einsum("ij,ij->i", block, block)[:, None]
+        squares = np.hstack([block @ part.astype(np.float64, copy=False).T for part in parts])
+        squares *= -2
+        squares += norms
+        squares += np.einsum("ij,ij->i", block, block)[:, None]
         yield start + np.arange(len(block)), np.maximum(squares, 0, out=squares)
 
 
@@ -60,46 +69,76 @@ def recall_figures(identity: np.ndarray, table: pd.DataFrame) -> dict[str, Figur
     objects, sequences = codes(column(table, "object")), codes(column(table, "sequence"))
     if objects.max(initial=-1) < 1:
         return {}
-    direction = directions(table)
     queries = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(objects >= 0))[:MOST_QUERIES])
-    results: dict[str, list[np.ndarray]] = defaultdict(list)
-    for places, squares in squared_distances(identity[queries], identity):
-        at = queries[places]
-        same, other = objects[at, None] == objects, at[:, None] != np.arange(len(table))
-        rules = {"recall_at_1": other, "recall_at_1_other_sequence": sequences[at, None] != sequences}
-        if not np.isnan(direction).all():
-            angle = np.degrees(np.arccos((direction[at] @ direction.T).clip(-1, 1))).round(4).clip(max=179.9)
-            rules["recall_at_1_far"] = angle >= FAR_DEGREES
-            rules |= {name: other & (angle >= low) & (angle < high) for name, (low, high) in ANGLE_BANDS.items()}
-        for name, allowed in rules.items():
-            right = same[np.arange(len(at)), np.where(allowed, squares, np.inf).argmin(axis=1)]
-            chance = (same & allowed).sum(axis=1) / np.maximum(allowed.sum(axis=1), 1)
-            results[name].append(np.stack([right, chance]))
-        ranked = np.take_along_axis(same, np.where(other, squares, np.inf).argsort(kind="stable"), axis=1)[:, :-1]
-        for name, result in _ranking_scores(ranked).items():
-            results[name].append(result)
-    figures = {}
-    for name, blocks in results.items():
-        right, chance = np.hstack(blocks)
-        if (fair := chance > 0).any():
-            figures[name] = share(right[fair], objects[queries[fair]], float(chance[fair].mean()))
-    return figures
+    judge, results = _Judge(objects, sequences, directions(table)), defaultdict(list)
+    with progress("Searching", len(queries)) as bar:
+        for places, squares in squared_distances(identity[queries], identity):
+            for query, row in zip(queries[places], squares, strict=True):
+                for name, (value, chance) in judge.scores(query, row).items():
+                    results[name].append((value, chance, objects[query]))
+            bar.advance(len(places))
+    columns = {name: np.array(results[name]).T for name in (*_RULES, *_RANKINGS) if name in results}
+    return {name: share(values, groups, float(chances.mean())) for name, (values, chances, groups) in columns.items()}
 
 
-def _ranking_scores(ranked: np.ndarray) -> dict[str, np.ndarray]:
-    """Each query's score and its expectation in a random order, from (queries, candidates) hits, nearest first."""
-    size, hits = ranked.shape[1], ranked.sum(axis=1)
-    rank = np.arange(1, size + 1)
-    precision = (ranked * ranked.cumsum(axis=1) / rank).sum(axis=1) / np.maximum(hits, 1)
-    harmonic = (1 / rank).sum()
-    by_chance = (hits > 0) * (harmonic + (hits - 1) * (size - harmonic) / max(size - 1, 1)) / size
-    none_in_five = np.prod(
-        [(size - hits - drawn).clip(min=0) / (size - drawn) for drawn in range(min(5, size))], axis=0
-    )
-    return {
-        "recall_at_5": np.stack([ranked[:, :5].any(axis=1), 1 - none_in_five]),
-        "retrieval_map": np.stack([precision, by_chance]),
-    }
+class _Judge:
+    """Scores one query at a time. Only the images up to its object's farthest view are ever sorted."""
+
+    def __init__(self, objects: np.ndarray, sequences: np.ndarray, direction: np.ndarray) -> None:
+        self._objects, self._sequences, self._size = objects, sequences, len(objects) - 1
+        self._members = pd.Series(objects).groupby(objects).indices
+        self._sequence_sizes = np.bincount(sequences + 1)
+        known = np.nan_to_num(direction)
+        self._directions, self._facing, self._counts = np.unique(known, axis=0, return_inverse=True, return_counts=True)
+        self._unknown = ~self._directions.any(axis=1)
+        self._harmonic = (1 / np.arange(1, len(objects))).sum()
+
+    def scores(self, query: int, squares: np.ndarray) -> dict[str, tuple[float, float]]:
+        """Each score that counts for this query, and its expectation in a random order."""
+        own = self._members[self._objects[query]]
+        own = own[own != query]
+        if not len(own):
+            return {}
+        squares[query] = np.inf
+        close = np.flatnonzero(squares <= squares[own].max())
+        ranked = close[_stable_order(squares[close])]
+        hit = self._objects[ranked] == self._objects[query]
+        scores = self._ranking_scores(np.flatnonzero(hit) + 1)
+        for name, (allowed, candidates) in self._rules(query, ranked).items():
+            if right := np.count_nonzero(hit & allowed):
+                scores[name] = hit[allowed.argmax()], right / candidates
+        return scores
+
+    def _rules(self, query: int, ranked: np.ndarray) -> dict[str, tuple[np.ndarray, int]]:
+        """For each kind of recall, which of the ``ranked`` images are candidates, and how many of all images are."""
+        sequence, facing = self._sequences[query], self._facing[query]
+        elsewhere = self._sequences[ranked] != sequence, self._size + 1 - self._sequence_sizes[sequence + 1]
+        rules = {"recall_at_1": (np.ones(len(ranked), bool), self._size), "recall_at_1_other_sequence": elsewhere}
+        if self._unknown[facing]:
+            return rules
+        bands = (self._directions @ self._directions[facing] <= _BAND_COSINES[:, None]).sum(axis=0, dtype=np.uint8) + 1
+        bands[self._unknown] = 0
+        sizes, band = np.bincount(bands, self._counts, len(ANGLE_BANDS) + 1), bands[self._facing[ranked]]
+        sizes[1] -= 1  # the query itself
+        far = 1 + FAR_DEGREES // _BAND_DEGREES
+        rules["recall_at_1_far"] = band >= far, sizes[far:].sum()
+        return rules | {name: (band == number, sizes[number]) for number, name in enumerate(ANGLE_BANDS, 1)}
+
+    def _ranking_scores(self, ranks: np.ndarray) -> dict[str, tuple[float, float]]:
+        """``ranks`` count from 1."""
+        size, hits, harmonic = self._size, len(ranks), self._harmonic
+        none_in_five = math.prod(max(size - hits - drawn, 0) / (size - drawn) for drawn in range(min(5, size)))
+        by_chance = (harmonic + (hits - 1) * (size - harmonic) / max(size - 1, 1)) / size
+        return {
+            "recall_at_5": (ranks[0] <= 5, 1 - none_in_five),
+            "retrieval_map": ((np.arange(1, hits + 1) / ranks).mean(), by_chance),
+        }
+
+
+def _stable_order(values: np.ndarray) -> np.ndarray:
+    """The quick sort is several times faster, and gives the same order unless two values are equal."""
+    order = values.argsort()
+    return order if np.diff(values[order]).all() else values.argsort(kind="stable")
 
 
 def class_distances(identity: np.ndarray, classes: np.ndarray) -> np.ndarray:

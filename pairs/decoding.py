@@ -31,8 +31,8 @@ def addresses(manifest: pd.DataFrame) -> pd.DataFrame:
     ).reset_index(drop=True)
 
 
-def decode_rows(manifest: pd.DataFrame, framing: images.Framing) -> Iterator[np.ndarray | InputError]:
-    """For each row in order, uint8 (size, size, 3), or the reason why not."""
+def decode_rows(manifest: pd.DataFrame, framing: images.Framing, start: int = 0) -> Iterator[np.ndarray | InputError]:
+    """For each row in order from ``start``, uint8 (size, size, 3), or the reason why not."""
     table = addresses(manifest)
     paths = table["path"].tolist()
     crops = _crops(table.dropna(subset="mask"))
@@ -52,7 +52,7 @@ def decode_rows(manifest: pd.DataFrame, framing: images.Framing) -> Iterator[np.
             raise crop
         return images.square(images.crop_around(images.decode(paths[row]), *crop), framing)
 
-    return _each("Decoding images", pixels, len(table))
+    return _each("Decoding images", pixels, len(table), start)
 
 
 def _crops(masked: pd.DataFrame) -> dict[int, tuple[images.Box, int] | InputError]:
@@ -67,7 +67,7 @@ def _crops(masked: pd.DataFrame) -> dict[int, tuple[images.Box, int] | InputErro
     }
 
 
-def _each(title: str, work: Callable[[int], T], count: int) -> Iterator[T | InputError]:
+def _each(title: str, work: Callable[[int], T], count: int, first: int = 0) -> Iterator[T | InputError]:
     def attempt(item: int) -> T | InputError:
         try:
             return work(item)
@@ -75,9 +75,9 @@ def _each(title: str, work: Callable[[int], T], count: int) -> Iterator[T | Inpu
             return InputError(str(error))  # without the traceback, which would keep the image alive
 
     def chunks() -> Iterable[range]:
-        return (range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK))
+        return (range(start, min(start + _CHUNK, count)) for start in range(first, count, _CHUNK))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool, progress(title, count) as bar:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool, progress(title, count, first) as bar:
         for chunk in chunks():
             yield from pool.map(attempt, chunk)
             bar.advance(len(chunk))

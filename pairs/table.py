@@ -5,7 +5,10 @@ import gzip
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
@@ -18,15 +21,21 @@ _HEADER_WITHIN_LINES = 50
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)'*[=+\-@\t\r]")
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            return file.read()
+            yield file
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
     except (OSError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def read_text(path: Path, characters: int = -1) -> str:
+    with open_text(path) as file:
+        return file.read(characters)
 
 
 def find_header(text: str, name: str) -> tuple[int, str] | None:

@@ -38,9 +38,10 @@ READERS = {
 FORMATS = (*READERS, "manifest")
 
 
-def read_source(source: str | Path, format: str | None = None) -> Source:
-    """Read a folder, a manifest or a text file of image paths. No image is opened."""
-    return _read(source, format, keep_all=False)
+def read_source(source: str | Path, format: str | None = None, part: ilab.Part | None = None) -> Source:
+    """Read a folder, a manifest or a text file of image paths. No image is opened. ``part`` narrows iLab."""
+    found = _read(source, format, keep_all=False, part=part)
+    return found if part is None else part.of(found)
 
 
 def read_images(source: str | Path, format: str | None = None) -> Source:
@@ -48,7 +49,7 @@ def read_images(source: str | Path, format: str | None = None) -> Source:
     return _read(source, format, keep_all=True)
 
 
-def _read(source: str | Path, format: str | None, keep_all: bool) -> Source:
+def _read(source: str | Path, format: str | None, keep_all: bool, part: ilab.Part | None = None) -> Source:
     path = Path(os.path.normpath(Path(source).expanduser().absolute()))
     if format is not None and format not in FORMATS:
         raise unknown("--format", format, FORMATS)
@@ -56,12 +57,19 @@ def _read(source: str | Path, format: str | None, keep_all: bool) -> Source:
         raise InputError(f"{source} does not exist. Give a folder of images, a manifest or a list of paths.")
     if format in (None, "manifest") and (table := _manifest_file(path, insist=format is not None)):
         return spreadsheet.read(table)
-    listing = Listing.of_folder(path) if path.is_dir() else Listing.of_text(path)
+    listing = _listing(path, part if format in (None, "ilab") else None)
     read = _reader(listing, format) or (folders.read_all if keep_all else folders.read_any)
     found = rgbd.read(listing, thin=False) if keep_all and read is rgbd.read else read(listing)
     if found.manifest.empty:
         raise InputError(f"{source} has {found.format} names, but none is of an image that is used.")
     return found.with_rows(normalise(found.manifest), *listing.passed_over())
+
+
+def _listing(path: Path, part: ilab.Part | None) -> Listing:
+    """iLab-20M's names do not fit in memory, so those outside the part are dropped as they are read."""
+    if part is not None and part != ilab.Part() and ilab.recognises(narrowed := Listing.of(path, part.may_hold)):
+        return narrowed
+    return Listing.of(path)
 
 
 def is_plain_folder(source: str | Path) -> bool:
@@ -78,7 +86,7 @@ def _manifest_file(path: Path, insist: bool) -> Path | None:
         raise InputError(f"discnn does not read {path.suffix} files such as {path}. Convert it to JPEG or PNG.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and give that file.")
-    is_table = insist or path.suffix.lower() in (".csv", ".tsv") or find_header(read_text(path), "path")
+    is_table = insist or path.suffix.lower() in (".csv", ".tsv") or find_header(read_text(path, 2**16), "path")
     return path if is_table else None
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ NAME = re.compile(
     r"(?P<category>[a-z0-9]+)-i(?P<instance>\d{4})-b(?P<background>\d{4})"
     r"-c(?P<camera>\d\d)-r(?P<rotation>\d\d)-l(?P<light>\d)-f(?P<focus>\d)(?:-crop\d+x\d+)?"
 )
+_FACTORS = re.compile(r"-i\d{4}-b(\d{4})-c\d\d-r\d\d-l(\d)-f(\d)")
 # iLab-2M numbers the augmented copies of instance n as n + 200, n + 400 and so on.
 _COPY_STRIDE = 200
 
@@ -38,26 +40,42 @@ def is_ilab(manifest: pd.DataFrame) -> bool:
     return {"background", "light", "focus"} <= set(manifest)
 
 
-def subset(
-    source: Source, categories: Sequence[str], light: int | None, focus: int | None, first_background: int
-) -> Source:
-    """Keep a recipe's part of iLab. Any other source passes through whole."""
-    manifest = source.manifest
-    if not is_ilab(manifest):
-        return source
-    notes = []
-    if focus is not None and manifest["focus"].nunique() == 1 and manifest["focus"].max() != focus:
-        notes.append(f"The recipe asks for focus f{focus}; using f{manifest['focus'].max()}, the only one here.")
-        focus = None
-    keep = manifest["background"] >= first_background
-    if categories:
-        keep &= column(manifest, "category").isin(categories)
-    for name, wanted in (("light", light), ("focus", focus)):
-        if wanted is not None:
-            keep &= manifest[name] == wanted
-    if not keep.any():
-        raise InputError(
-            "No image is in the recipe's part of iLab. Widen it with --set ilab_categories=..., "
-            "ilab_light=..., ilab_focus=... or ilab_first_background=..."
-        )
-    return source.with_rows(manifest[keep], *notes)
+class Part(NamedTuple):
+    """A recipe's part of iLab."""
+
+    categories: Sequence[str] = ()
+    light: int | None = None
+    focus: int | None = None
+    first_background: int = 0
+
+    def may_hold(self, path: str) -> bool:
+        """False only for an iLab name outside the part. It is asked of all 22 million, so it is kept lean."""
+        factors = _FACTORS.search(path, path.rfind("/") + 1)
+        if factors is None:
+            return True
+        background, light, focus = map(int, factors.groups())
+        if background < self.first_background or self.light not in (None, light) or self.focus not in (None, focus):
+            return False
+        return not self.categories or path.endswith(tuple(self.categories), 0, factors.start())
+
+    def of(self, source: Source) -> Source:
+        """Any other source than iLab passes through whole."""
+        manifest, focus = source.manifest, self.focus
+        if not is_ilab(manifest):
+            return source
+        notes = []
+        if focus is not None and manifest["focus"].nunique() == 1 and manifest["focus"].max() != focus:
+            notes.append(f"The recipe asks for focus f{focus}; using f{manifest['focus'].max()}, the only one here.")
+            focus = None
+        keep = manifest["background"] >= self.first_background
+        if self.categories:
+            keep &= column(manifest, "category").isin(self.categories)
+        for name, wanted in (("light", self.light), ("focus", focus)):
+            if wanted is not None:
+                keep &= manifest[name] == wanted
+        if not keep.any():
+            raise InputError(
+                "No image is in the recipe's part of iLab. Widen it with --set ilab_categories=..., "
+                "ilab_light=..., ilab_focus=... or ilab_first_background=..."
+            )
+        return source.with_rows(manifest[keep], *notes)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 
 from pairs.errors import InputError, some
 from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_hidden, is_image, walk
-from pairs.table import read_text
+from pairs.table import open_text
 
 _SAMPLED_NAMES = 2000
 
@@ -29,14 +30,14 @@ class Listing:
     files: list[str]
 
     @classmethod
-    def of_folder(cls, folder: Path) -> "Listing":
-        return cls(folder, folder.as_posix(), list(walk(folder)))
-
-    @classmethod
-    def of_text(cls, path: Path) -> "Listing":
-        lines = (line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n"))
-        visible = (line for line in lines if line and not _is_hidden_path(line))
-        files = sorted({absolute(line, path.parent) for line in visible if not line.startswith("# ")})
+    def of(cls, path: Path, wanted: Callable[[str], bool] | None = None) -> "Listing":
+        """Paths stream past ``wanted``, so that memory goes to the kept ones alone."""
+        if path.is_dir():
+            return cls(path, path.as_posix(), list(filter(wanted, walk(path))))
+        with open_text(path) as text:
+            lines = (line.strip().strip('"').replace("\\", "/") for line in filter(wanted, text))
+            visible = (line for line in lines if line and not _is_hidden_path(line))
+            files = sorted({absolute(line, path.parent) for line in visible if not line.startswith("# ")})
         images = [file for file in files if is_image(file)] or [path.as_posix()]
         return cls(path, posixpath.commonpath([posixpath.dirname(images[i]) for i in (0, -1)]), files)
 

@@ -68,6 +68,6 @@ def test_a_timm_model_is_rebuilt_without_a_download(monkeypatch):
     monkeypatch.setattr(
         timm, "create_model", lambda name, pretrained, **options: not pretrained and create(name, **options)
     )
-    network = Network(with_own_preprocessing(resolve("pretrained")), Labels(["a"]))
+    network = Network(with_own_preprocessing(resolve("pretrained", backbone="timm/resnet18.a1_in1k")), Labels(["a"]))
     assert network.pixel_mean.flatten().tolist() == pytest.approx([0.485 * 255, 0.456 * 255, 0.406 * 255])
     assert {name.split(".")[0] for name, p in network.named_parameters() if p.requires_grad} == {"neck", "heads"}

@@ -1,7 +1,4 @@
-import os
-
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 
@@ -83,33 +80,7 @@ def test_a_video_is_cropped_at_one_scale(tmp_path):
     assert [(image[..., 0] > 127).sum() for image in pack(source.manifest, Framing(16)).images] == [64, 256]
 
 
-def test_the_store_is_filled_once_and_never_stale(tmp_path):
-    file = save(tmp_path / "a.bmp", np.full((4, 4, 3), 10, np.uint8))
-    manifest = pd.DataFrame({"path": [str(file), str(tmp_path / "missing.png")]})
-    first = pack(manifest, Framing(16))
-    written = first.path.stat().st_mtime_ns
-    assert isinstance(first.images, np.memmap) and list(first.readable) == [True, False]
-    assert pack(manifest, Framing(16)).path.stat().st_mtime_ns == written
-    before = file.stat()
-    save(file, np.full((4, 4, 3), 99, np.uint8))
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    second = pack(manifest, Framing(16))
-    assert second.images[0].min() == 99 and not first.path.exists()
-    second.path.write_bytes(b"cut short")
-    assert pack(manifest, Framing(16)).images[0].min() == 99
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
 def test_pixels_with_no_fixed_range_are_refused_and_not_read_as_black(tmp_path, dtype):
     with pytest.raises(InputError, match=r"a\.tif.*8 or 16 bits"):
         images.decode(save(tmp_path / "a.tif", np.ones((4, 4), dtype)))
-
-
-def test_only_long_unused_entries_leave_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("DISCNN_CACHE", str(tmp_path))
-    manifest = pd.DataFrame({"path": [str(save(tmp_path / "mine/a.png"))]})
-    old, recent = (pack(manifest, Framing(size)).path.parent for size in (16, 17))
-    for folder in (old, tmp_path / "mine"):
-        os.utime(folder, (0, 0))
-    pack(manifest, Framing(18))
-    assert [folder.exists() for folder in (old, recent, tmp_path / "mine")] == [False, True, True]

@@ -1,8 +1,10 @@
 import gzip
 import os
 import pickle
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pairs.audit import inspect
@@ -50,7 +52,7 @@ def test_ilab_2m_copies_are_one_object_and_separate_sequences(tmp_path):
 
 
 def test_real_ilab_2m_names_survive_the_papers_focus_filter(real):
-    source = ilab.subset(read_source(real / ILAB_2M), ["car", "tank"], light=0, focus=1, first_background=7)
+    source = read_source(real / ILAB_2M, part=ilab.Part(["car", "tank"], light=0, focus=1, first_background=7))
     assert set(source.manifest["category"]) == {"car", "tank"}
     assert set(source.manifest["camera"]) == {0, 2, 4, 7, 9}
     assert set(source.manifest["rotation"]) == {1, 2, 3, 4, 6, 7}
@@ -70,6 +72,13 @@ def test_the_discnn_subset_of_ilab_20m(real, tmp_path):
     ]
     manifest = read_subset(listed(tmp_path, names), resolve("discnn-ilab").data).manifest
     assert (manifest["object"].nunique(), len(manifest)) == (537, 9919)
+
+
+@pytest.mark.parametrize("part", [ilab.Part(["car"], 0, 1, 7), ilab.Part(light=1), ilab.Part(["f1car", "van"])])
+def test_dropping_names_as_they_are_read_gives_the_same_part(tmp_path, part):
+    factors = product(("car", "f1car", "van"), (6, 7), (0, 10), (0, 1), (1, 2))
+    names = listed(tmp_path, ["x-c0/{}-i0001-b{:04}-c{:02}-r00-l{}-f{}.png".format(*one) for one in factors])
+    pd.testing.assert_frame_equal(read_source(names, part=part).manifest, part.of(read_source(names)).manifest)
 
 
 def test_rgbd_names_are_parsed_from_the_right_and_thinned_by_number(tmp_path):

@@ -1,0 +1,162 @@
+"""Training speed beside plain PyTorch, as ratios from interleaved rounds.
+
+python benchmarks/speed.py ETH80 [--work alexnet resnet data help] [--rounds 3] [--device cpu]
+
+Each contender has a process of its own, so that one's allocator settings do not help another.
+"""
+
+import argparse
+import multiprocessing
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from itertools import count
+from multiprocessing.connection import Connection
+from statistics import median
+
+import plain
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from discnn.augment import augment
+from discnn.batches import Batches
+from discnn.data import load_data
+from discnn.devices import choose_device, choose_precision
+from discnn.optimise import build_optimizer
+from discnn.recipes import resolve
+from discnn.settings import Settings
+from discnn.stepping import Stepper
+from discnn.team import Team
+from discnn.training import new_model
+from pairs.manifest import codes
+
+ALEXNET = {"recipe": "discnn-ilab", "scheme": "neighbours"}
+RESNET = {"recipe": "grid-mnist", "unseen_cells": False}
+SECONDS_A_TURN = 2
+
+
+def ours(source: str, settings: Settings) -> Stepper:
+    data, settings = load_data(source, settings)
+    model = new_model(data, settings)
+    batches, optimizer = Batches(data, model.labels, settings), build_optimizer(model.network, settings.train)
+    return Stepper(model, optimizer, batches, data.store.images, Team())
+
+
+def rival(source: str, settings: Settings) -> Callable[[], None]:
+    data, device = load_data(source, settings)[0], choose_device(settings.machine.device)
+    paths, category, pairs = data.manifest["path"].to_numpy(), codes(data.manifest["category"]), data.pairs
+    if settings.method == "discnn":
+        columns = paths[pairs.left], paths[pairs.right], category[pairs.left], pairs.label
+        return plain.discnn(list(zip(*columns, strict=True)), settings.train.batch, device)
+    samples = list(zip(paths, category, codes(data.manifest["pose"]), strict=True))
+    return plain.resnet(samples, settings.train.batch, device, separate=settings.method == "separate")
+
+
+def seconds_each(work: Callable[[], object], at_least: float = SECONDS_A_TURN) -> float:
+    started, done = time.perf_counter(), 0
+    while not done or time.perf_counter() - started < at_least:
+        work()
+        done += 1
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return (time.perf_counter() - started) / done
+
+
+def contend(source: str, settings: Settings, is_plain: bool, line: Connection) -> None:
+    """Warm up, then answer each request with the samples a second of one turn."""
+    stepper, steps = None if is_plain else ours(source, settings), count()
+    step = rival(source, settings) if stepper is None else lambda: stepper(next(steps))
+    line.send(seconds_each(step))
+    while line.recv():
+        line.send(settings.train.batch / seconds_each(step))
+
+
+def race(source: str, contenders: dict[str, Settings], rounds: int) -> dict[str, list[float]]:
+    """The first contender is the plain one. Prints each one's ratio to it."""
+    context, lines = multiprocessing.get_context("spawn"), {}
+    for place, (name, settings) in enumerate(contenders.items()):
+        lines[name], theirs = context.Pipe()
+        context.Process(target=contend, args=(source, settings, place == 0, theirs)).start()
+        theirs.close()
+        lines[name].recv()
+    rates: dict[str, list[float]] = {name: [] for name in lines}
+    for _ in range(rounds):
+        for name, line in lines.items():
+            line.send(True)
+            rates[name].append(line.recv())
+    for name, line in lines.items():
+        line.send(False)
+        ratios = [own / first for own, first in zip(rates[name], next(iter(rates.values())), strict=True)]
+        print(f"{name:36} {median(rates[name]):8.1f} a second   {spread(ratios)} x plain", flush=True)
+    return rates
+
+
+def spread(values: list[float]) -> str:
+    return f"{median(values):.2f} ({min(values):.2f}-{max(values):.2f})"
+
+
+def matmul_peak(device: torch.device, precision: str) -> float:
+    side = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(side, side, device=device).to(torch.bfloat16 if precision == "bf16" else torch.float32)
+    # A 1 x 1 convolution is a matmul too, and reaches another library, which is faster on some CPUs.
+    ways = (
+        lambda: matrix @ matrix,
+        lambda: torch.conv2d(matrix.view(32, -1, 1, side).permute(0, 3, 1, 2), matrix[..., None, None]),
+    )
+    return max(2 * side**3 / seconds_each(way, 0.5) for way in 3 * ways)
+
+
+def operations_an_image() -> float:
+    """Of the stock AlexNet, forward and backward. A rewritten layer that needs fewer gets the credit."""
+    with FlopCounterMode(display=False) as counter:
+        plain.alexnet()(torch.zeros(1, 3, 227, 227))
+    first_layer = 2 * 55 * 55 * 96 * 11 * 11 * 3  # needs no gradient for its input
+    return 3 * counter.get_total_flops() - first_layer
+
+
+def data_share(source: str, settings: Settings, rounds: int) -> list[float]:
+    """Drawing, gathering and augmenting, timed alone, as a percentage of the whole step."""
+    stepper, steps = ours(source, settings), count()
+
+    def data() -> None:
+        batch, images = stepper.feed[next(steps)]
+        augment(images, batch.draws, settings.augment)
+
+    stepper(next(steps))
+    return [100 * seconds_each(data, 0.5) / seconds_each(lambda: stepper(next(steps))) for _ in range(rounds)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source")
+    parser.add_argument("--work", nargs="+", default=["alexnet", "resnet", "data", "help"])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args()
+    source, rounds, device = options.source, options.rounds, choose_device(options.device)
+
+    def settings(recipe: str, **changes: object) -> Settings:
+        return resolve(recipe, device=options.device, **changes)
+
+    precision = choose_precision("auto", device, 227)
+    print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}, ours in {precision}")
+    if "alexnet" in options.work:
+        contenders = {"AlexNet pairs, plain": settings(**ALEXNET), "AlexNet pairs": settings(**ALEXNET)}
+        contenders["AlexNet pairs, sharing views"] = settings(**ALEXNET, share_views=True)
+        done = 2 * operations_an_image() * median(race(source, contenders, rounds)["AlexNet pairs"])
+        peak = matmul_peak(device, precision)
+        print(f"Without sharing that is {done / 1e9:.0f} GFLOPS, {done / peak:.0%} of a matmul's {peak / 1e9:.0f}.")
+    for method in ("shared", "separate") if "resnet" in options.work else ():
+        name = f"ResNet-18 {method} images"
+        race(source, dict.fromkeys([f"{name}, plain", name], settings(**RESNET, method=method)), rounds)
+    for recipe in ({"recipe": "quick"}, ALEXNET, RESNET | {"method": "shared"}) if "data" in options.work else ():
+        print(f"Data and augmentation in {recipe['recipe']}: {spread(data_share(source, settings(**recipe), rounds))}%")
+    if "help" in options.work:
+        command = [sys.executable, "-m", "cli", "--help"]
+        times = [seconds_each(lambda: subprocess.run(command, capture_output=True, check=True), 0) for _ in range(9)]
+        print(f"discnn --help: {spread(times)} s")
+
+
+if __name__ == "__main__":
+    main()
