@@ -1,9 +1,9 @@
-"""Labelled views rendered with Mitsuba 3, for when there are no photographs.
+"""Labelled views rendered with Mitsuba 3, from built-in shapes or a user's meshes.
 
-``plan`` says which images there are, ``vehicles`` and ``mats`` what they show, ``scene`` renders one,
-and ``folder`` writes them so that a stopped render goes on.
+``turntable`` and ``street`` plan their shots from ``factors`` without rendering, and set a stage for each.
+``engine`` photographs a stage, and ``folder`` writes the files so that a stopped render goes on.
 """
 
-from pairs.render.turntable import render_turntable
+from pairs.render.job import render
 
-__all__ = ["render_turntable"]
+__all__ = ["render"]

@@ -1,21 +1,24 @@
 """Writing a render's folder so that a stopped render goes on where it was.
 
 The settings are written first and the manifest last. Every file is renamed into place, so one that exists
-is whole.
+is whole. Each mask carries its image's visible share, so shards need to exchange nothing but their files.
 """
 
-import csv
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from pairs.errors import InputError, some
 from pairs.files import is_hidden, replacing, write_text
-from pairs.progress import progress
+from pairs.progress import console, progress
+from pairs.render.engine import Picture
 from pairs.render.plan import Shot
+from pairs.table import write_table
 
 SETTINGS_FILE = "render.json"
 MANIFEST_FILE = "manifest.csv"
@@ -23,21 +26,33 @@ MANIFEST_FILE = "manifest.csv"
 VERSION = 1
 _FORMAT = "discnn-render"
 
-Photographer = Callable[[Shot], Mapping[str, np.ndarray]]  # A shot's files: pixels by relative path.
 
-
-def fill(out: Path, settings: Mapping[str, object], shots: Sequence[Shot], photograph: Photographer) -> Path:
-    """Write the shots that ``out`` lacks, and return the manifest. ``settings`` is keyed by flag name."""
+def fill(
+    out: Path,
+    settings: Mapping[str, object],
+    shots: Sequence[Shot],
+    size: int,
+    own: range,
+    photograph: Callable[[int], Picture],
+) -> Path:
+    """Write those of the ``own`` shots that ``out`` lacks. ``settings`` is keyed by flag name."""
     try:
         _claim(out, settings)
-        missing = [shot for shot in shots if not _is_written(out, shot)]
-        with progress("Rendering", len(shots), done=len(shots) - len(missing)) as bar:
-            for shot in missing:
-                for name, pixels in photograph(shot).items():
-                    _write_png(out / name, pixels)
+        missing = [index for index in own if not _is_written(out, shots[index])]
+        with progress("Rendering", len(own), done=len(own) - len(missing)) as bar:
+            for index in missing:
+                picture = photograph(index)
+                _write_png(out / shots[index].path, picture.image)
+                _write_png(out / shots[index].mask, picture.mask, visible=f"{picture.visible:.4f}")
                 bar.advance()
-        if not (out / MANIFEST_FILE).exists():
-            _write_manifest(out / MANIFEST_FILE, shots)
+        if others := sum(not _is_written(out, shot) for shot in shots):
+            console.print(
+                f"This shard is done, and {others:,} images of others are not in {out}. Once they are, run the "
+                f"command again to write {MANIFEST_FILE}."
+            )
+        elif not (out / MANIFEST_FILE).exists():
+            rows = [shot.row(size) | {"visible": _visible(out / shot.mask)} for shot in shots]
+            write_table(pd.DataFrame(rows), out / MANIFEST_FILE)
     except OSError as error:
         raise InputError(
             f"Cannot write the render to {out}: {error.strerror or error}. "
@@ -77,16 +92,19 @@ def _read_settings(path: Path) -> dict[str, object]:
 
 
 def _is_written(out: Path, shot: Shot) -> bool:
-    return all((out / name).exists() for name in (shot.path, shot.mask) if name)
+    return (out / shot.path).exists() and (out / shot.mask).exists()
 
 
-def _write_png(target: Path, pixels: np.ndarray) -> None:
+def _write_png(target: Path, pixels: np.ndarray, **notes: str) -> None:
+    info = PngInfo()
+    for key, text in notes.items():
+        info.add_text(key, text)
     with replacing(target) as partial:
-        Image.fromarray(pixels).save(partial, compress_level=3)
+        Image.fromarray(pixels).save(partial, compress_level=3, pnginfo=info)
 
 
-def _write_manifest(target: Path, shots: Sequence[Shot]) -> None:
-    with replacing(target) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(shots[0].row()), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(shot.row() for shot in shots)
+def _visible(mask: Path) -> float:
+    with Image.open(mask) as image:
+        if "visible" not in image.info:
+            raise InputError(f"{mask} was changed after it was rendered. Delete it and run the command again.")
+        return float(image.info["visible"])

@@ -49,10 +49,3 @@ def egg(centre: Point, radii: Point, colour: Colour) -> Trimesh:
 def both_sides(*left: Trimesh) -> list[Trimesh]:
     """The parts of the left side, and their mirror images."""
     return [*left, *(part.copy().apply_scale([1, -1, 1]) for part in left)]
-
-
-def stand(mesh: Trimesh) -> Trimesh:
-    """Scale a mesh to reach 1 from the middle of its bounds, and stand it on the origin."""
-    mesh.apply_translation(-mesh.bounds.mean(axis=0))
-    mesh.apply_scale(1 / np.linalg.norm(mesh.vertices, axis=1).max())
-    return mesh.apply_translation([0, 0, -mesh.bounds[0, 2]])

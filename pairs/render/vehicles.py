@@ -8,7 +8,7 @@ import trimesh
 from numpy.random import Generator
 from trimesh import Trimesh
 
-from pairs.render.solids import Colour, Point, both_sides, box, egg, hull, plate, rod, slab, stand
+from pairs.render.solids import Colour, Point, both_sides, box, egg, hull, plate, rod, slab
 
 RUBBER = (34, 34, 38)
 STEEL = (190, 193, 200)
@@ -18,8 +18,8 @@ TAIL_LAMP = (215, 25, 25)
 
 
 def vehicle(category: str, paint: Colour, trim: Colour, rng: Generator) -> Trimesh:
-    """One toy with face colours, standing on the origin with its nose along x."""
-    return stand(cast(Trimesh, trimesh.util.concatenate(BUILDERS[category](paint, trim, rng))))
+    """One toy with face colours, with its nose along x."""
+    return cast(Trimesh, trimesh.util.concatenate(BUILDERS[category](paint, trim, rng)))
 
 
 def _wheels(axles: list[float], outside: float, radius: float, width: float) -> list[Trimesh]:

@@ -8,20 +8,31 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import trimesh
 from PIL import Image
 
 from pairs.errors import InputError
-from pairs.render import folder, render_turntable
-from pairs.render.plan import CATEGORIES, View, plan
-from pairs.render.scene import Turntable
+from pairs.readers import read_source
+from pairs.render import folder, render, turntable
+from pairs.render.engine import Light, Stage
+from pairs.render.job import MAX_IMAGES
+from pairs.render.parts import Part, centred
+from pairs.render.plan import Camera, direction
 from pairs.render.solids import box, egg
-from pairs.render.turntable import MAX_IMAGES
-from pairs.render.vehicles import vehicle
+from pairs.render.vehicles import BUILDERS, vehicle
+from tests.toys import contents
 
+CATEGORIES = list(BUILDERS)
 ILAB_NAME = re.compile(r"(\w+)/\1-(\d{4})/background-(\d{4})/\1-i\2-b\3-c(\d\d)-r(\d\d)-l0-f1\.png")
 RGBD_NAME = re.compile(r"(\w+)/\1_(\d+)/\1_\2_(\d)_(\d+)\.png")
-GREY_MAT = np.full((4, 4, 3), 180.0)
+
+
+def plan(layout, images, seed, cells=None, **options):
+    return turntable.plan({"factors": {}, "cells": cells or {}, "given": {}}, (), images, seed, layout, **options)
+
+
+def photograph(parts, azimuth, elevation, size):
+    camera = Camera(azimuth, elevation, 1 / np.sin(np.radians(14)), 28)
+    return Stage(parts, [], Light((2, 2, 2), glow=0.4)).photograph(camera, direction(azimuth, 50), size, 4)
 
 
 def read_rows(manifest):
@@ -29,12 +40,8 @@ def read_rows(manifest):
         return list(csv.DictReader(file))
 
 
-def contents(root):
-    return {path.relative_to(root).as_posix(): path.read_bytes() for path in root.rglob("*") if path.is_file()}
-
-
 def test_ilab_labels_agree_with_the_names():
-    rows = [shot.row() for shot in plan("ilab", None, 0)]
+    rows = [shot.row(64) for shot in plan("ilab", None, 0)]
     assert len({row["path"] for row in rows}) == len(rows) == 4224
     assert set(Counter(row["object"] for row in rows).values()) == {88}
     assert {row["category"] for row in rows} == {"car", "heli", "monster", "plane", "semi", "tank"}
@@ -47,7 +54,7 @@ def test_ilab_labels_agree_with_the_names():
 
 
 def test_ilab_cameras_climb_one_side_and_descend_the_other():
-    rows = [shot.row() for shot in plan("ilab", 88, 0)]
+    rows = [shot.row(64) for shot in plan("ilab", 88, 0)]
     assert len({(row["azimuth"], row["elevation"]) for row in rows}) == 88
     assert all(0 < row["elevation"] < 90 for row in rows)
     arc = [row for row in rows if row["rotation"] == 1]
@@ -58,7 +65,7 @@ def test_ilab_cameras_climb_one_side_and_descend_the_other():
 
 
 def test_rgbd_labels_agree_with_the_names():
-    rows = [shot.row() for shot in plan("rgbd", None, 0)]
+    rows = [shot.row(64) for shot in plan("rgbd", None, 0)]
     assert len({row["path"] for row in rows}) == len(rows) == 3456
     assert {(row["camera"], row["elevation"]) for row in rows} == {(1, 30), (2, 45), (4, 60)}
     assert {row["frame"] for row in rows} == set(range(1, 120, 5))
@@ -71,8 +78,8 @@ def test_rgbd_labels_agree_with_the_names():
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_paint_and_background_say_nothing_of_the_category(seed):
-    toys = {shot.toy for shot in plan("ilab", None, seed)}
-    for factor in (lambda toy: toy.mat, lambda toy: toy.trim, lambda toy: np.argmax(toy.paint)):
+    toys = {shot.setup for shot in plan("ilab", None, seed)}
+    for factor in (lambda toy: toy.background, lambda toy: toy.trim, lambda toy: toy.paint):
         counts = [Counter(factor(toy) for toy in toys if toy.category == name) for name in CATEGORIES]
         assert len(counts[0]) > 1
         assert all(count == counts[0] for count in counts)
@@ -81,7 +88,7 @@ def test_paint_and_background_say_nothing_of_the_category(seed):
 def test_fewer_images_are_the_start_of_more_and_spread_over_categories():
     few = plan("ilab", 6 * 88 + 5, 0)
     assert few == plan("ilab", 5000, 0)[: len(few)]
-    assert Counter(shot.toy.category for shot in few) == {**dict.fromkeys(CATEGORIES, 88), "car": 93}
+    assert Counter(shot.setup.category for shot in few) == {**dict.fromkeys(CATEGORIES, 88), "car": 93}
 
 
 def test_instance_numbers_stay_below_200_at_the_limit():
@@ -92,8 +99,7 @@ def test_instance_numbers_stay_below_200_at_the_limit():
 def test_toys_differ_in_shape_and_fill_the_frame(category):
     first, second = (vehicle(category, (200, 0, 0), (0, 0, 200), np.random.default_rng(n)) for n in (0, 1))
     assert np.abs(first.extents - second.extents).max() > 0.01
-    assert first.bounds[0, 2] == pytest.approx(0)
-    side = Turntable(first, GREY_MAT, 0, 48).mask(View(90, 30, 0)).any(axis=0)
+    side = photograph(centred([Part.of(first)], 1), 90, 30, 48).mask.any(axis=0)
     assert side.mean() > 0.75
 
 
@@ -101,30 +107,39 @@ def test_toys_differ_in_shape_and_fill_the_frame(category):
 def test_a_marker_appears_where_the_stated_angles_put_it(azimuth, elevation):
     marker = np.array([0.5, 0.3, 0.2])
     parts = [box((0, 0, 0.02), (1.4, 1.4, 0.04), (0, 0, 255)), egg(marker, (0.08, 0.08, 0.08), (255, 0, 0))]
-    mesh = trimesh.util.concatenate(parts)
-    image = Turntable(mesh, GREY_MAT, 0, 64).image(View(azimuth, elevation, 0)).astype(int)
+    image = photograph([Part.of(one) for one in parts], azimuth, elevation, 64).image.astype(int)
     rows, columns = np.nonzero(image[..., 0] - image[..., 2] > 60)
 
     a, e, half_field = np.radians([azimuth, elevation, 14])
     right = np.array([-np.sin(a), np.cos(a), 0])
     up = np.array([-np.cos(a) * np.sin(e), -np.sin(a) * np.sin(e), np.cos(e)])
-    offset = marker - (0, 0, 0.14)
+    offset = marker
     depth = 1 / np.sin(half_field) - offset @ np.cross(right, up)
     scale = 32 / np.tan(half_field) / depth
     assert columns.mean() == pytest.approx(31.5 + scale * (offset @ right), abs=0.7)
     assert rows.mean() == pytest.approx(31.5 - scale * (offset @ up), abs=0.7)
 
 
-def test_the_shadow_keeps_its_place_in_the_picture_as_the_table_turns():
-    table = Turntable(egg((0, 0, 0.5), (0.5, 0.5, 0.5), (255, 0, 0)), GREY_MAT, 0, 32)
-    views = [View(turn, 60, turn) for turn in (0, 135)]
-    first, second = ((table.image(view)[..., 1] < 150) & (table.mask(view) == 0) for view in views)
-    assert first.sum() > 30
-    assert (first & second).sum() > 0.8 * (first | second).sum()
+def test_the_lamp_keeps_its_place_in_the_room_as_the_table_turns():
+    shots = [shot for shot in plan("ilab", 88, 0) if shot.labels["camera"] == 2]
+    seen = [shot.camera.axes @ turntable.towards_lamp(shot) for shot in shots]
+    assert np.ptp(seen, axis=0) == pytest.approx(0)
+
+
+def test_lights_and_backgrounds_are_crossed_and_cells_leave_views_out():
+    shots = plan("ilab", None, 0, {"car": [0, 1], "tank": [7]}, lights=5, backgrounds=2)
+    assert len({shot.path for shot in shots}) == len(shots) == 8 * 5 * 2 * 11 * 3
+    assert {(shot.labels["category"], shot.camera.azimuth) for shot in shots} == {
+        ("car", 0),
+        ("car", 45),
+        ("tank", 315),
+    }
+    takes = {shot.setup for shot in shots if shot.labels["object"] == "car-i0001"}
+    assert len({(take.light, take.background) for take in takes}) == 10 and len({take.seed for take in takes}) == 1
 
 
 def test_rgbd_masks_cover_the_toy_and_follow_the_azimuth(tmp_path):
-    rows = read_rows(render_turntable(tmp_path, layout="rgbd", images=13))
+    rows = read_rows(render(tmp_path, layout="rgbd", images=13))
     widths = {}
     for row in rows:
         image = np.array(Image.open(tmp_path / row["path"]))
@@ -141,53 +156,59 @@ def test_rgbd_masks_cover_the_toy_and_follow_the_azimuth(tmp_path):
 
 
 def test_the_folder_holds_exactly_the_manifests_images(tmp_path):
-    manifest = render_turntable(tmp_path / "new" / "földer", size=16, images=90)
+    manifest = render(tmp_path / "new" / "földer", size=16, images=90)
     rows = read_rows(manifest)
     assert len(rows) == 90
-    assert set(contents(manifest.parent)) == {row["path"] for row in rows} | {"manifest.csv", "render.json"}
+    assert set(contents(manifest.parent)) == {row[name] for row in rows for name in ("path", "mask")} | {
+        "manifest.csv",
+        "render.json",
+    }
+    manifest.unlink()
+    by_name = read_source(manifest.parent)
+    assert (by_name.format, len(by_name.manifest), by_name.problems) == ("ilab", 90, [])
     assert Image.open(manifest.parent / rows[-1]["path"]).size == (16, 16)
 
 
 @pytest.mark.parametrize("layout", ["ilab", "rgbd"])
 def test_a_stopped_render_goes_on_to_the_same_bytes(tmp_path, monkeypatch, layout):
     settings = {"layout": layout, "size": 24, "images": 6}
-    render_turntable(tmp_path / "whole", **settings)
+    render(tmp_path / "whole", **settings)
     write, written = folder._write_png, []
 
-    def stop_once_after_three(target, pixels):
+    def stop_once_after_three(target, pixels, **notes):
         written.append(target)
         if len(written) == 4:
             raise KeyboardInterrupt
-        write(target, pixels)
+        write(target, pixels, **notes)
 
     monkeypatch.setattr(folder, "_write_png", stop_once_after_three)
     with pytest.raises(KeyboardInterrupt):
-        render_turntable(tmp_path / "stopped", **settings)
+        render(tmp_path / "stopped", **settings)
     assert not (tmp_path / "stopped" / "manifest.csv").exists()
-    render_turntable(tmp_path / "stopped", **settings)
+    render(tmp_path / "stopped", **settings)
     assert written.count(written[0]) == 1
     assert contents(tmp_path / "stopped") == contents(tmp_path / "whole")
 
 
 def test_the_seed_changes_the_images(tmp_path):
     for seed in (0, 1):
-        render_turntable(tmp_path / str(seed), size=16, images=1, seed=seed)
-    first, second = (path.read_bytes() for path in tmp_path.rglob("*.png"))
+        render(tmp_path / str(seed), size=16, images=1, seed=seed)
+    first, second = (path.read_bytes() for path in tmp_path.rglob("*-f1.png"))
     assert first != second
 
 
 def test_other_settings_or_another_version_are_refused(tmp_path):
     settings = {"layout": "ilab", "size": 16, "images": 1, "seed": 0}
-    render_turntable(tmp_path, **settings)
+    render(tmp_path, **settings)
     before = contents(tmp_path)
     for key, value in {"layout": "rgbd", "size": 32, "images": 2, "seed": 1}.items():
         with pytest.raises(InputError, match=rf"--{key} {settings[key]} \(not {value}\)"):
-            render_turntable(tmp_path, **{**settings, key: value})
+            render(tmp_path, **{**settings, key: value})
     assert contents(tmp_path) == before
     record = tmp_path / "render.json"
     record.write_text(json.dumps({**json.loads(record.read_text()), "version": 0}))
     with pytest.raises(InputError, match="another version"):
-        render_turntable(tmp_path, **settings)
+        render(tmp_path, **settings)
 
 
 @pytest.mark.parametrize(
@@ -197,33 +218,45 @@ def test_other_settings_or_another_version_are_refused(tmp_path):
 def test_a_users_folder_is_refused_and_left_alone(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(InputError, match="is not a render"):
-        render_turntable(tmp_path, images=1)
+        render(tmp_path, images=1)
     with pytest.raises(InputError, match="is a file"):
-        render_turntable(tmp_path / name, images=1)
+        render(tmp_path / name, images=1)
     with pytest.raises(InputError, match="Cannot write"):
-        render_turntable(tmp_path / name / "below", images=1)
+        render(tmp_path / name / "below", images=1)
     assert contents(tmp_path) == {name: data}
 
 
 def test_a_folder_with_only_system_files_counts_as_empty(tmp_path):
     (tmp_path / ".DS_Store").touch()
-    assert render_turntable(tmp_path, size=16, images=1).exists()
+    assert render(tmp_path, size=16, images=1).exists()
 
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("size", 0), ("size", 10**6), ("images", 0), ("images", 10**9), ("layout", "coil"), ("seed", -1)],
+    [
+        ("size", 0),
+        ("size", 10**6),
+        ("images", 0),
+        ("images", 10**9),
+        ("layout", "coil"),
+        ("seed", -1),
+        ("shard", "0/2"),
+        ("scene", "moon"),
+        ("up", "z"),
+        ("lights", 6),
+        ("variant", "gpu"),
+    ],
 )
 def test_a_bad_value_names_its_flag_and_writes_nothing(tmp_path, key, value):
     with pytest.raises(InputError, match=f"--{key}"):
-        render_turntable(tmp_path / "out", **{key: value})
+        render(tmp_path / "out", **{key: value})
     assert not (tmp_path / "out").exists()
 
 
 def test_mitsuba_is_imported_only_to_render_and_torch_never(tmp_path):
     script = (
-        "import sys; from pairs.render import render_turntable; assert 'mitsuba' not in sys.modules;"
-        "render_turntable(sys.argv[1], size=16, images=1); assert 'torch' not in sys.modules"
+        "import sys; from pairs.render import render; assert 'mitsuba' not in sys.modules;"
+        "render(sys.argv[1], size=16, images=1); assert 'torch' not in sys.modules"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, tmp_path],
