@@ -34,6 +34,7 @@ from pairs.manifest import codes
 ALEXNET = {"recipe": "discnn-ilab", "scheme": "neighbours"}
 RESNET = {"recipe": "grid-mnist", "unseen_cells": False}
 SECONDS_A_TURN = 2
+WARMING_STEPS = 2  # until the allocator holds all the memory that a step needs
 
 
 def ours(source: str, settings: Settings) -> Stepper:
@@ -67,6 +68,8 @@ def contend(source: str, settings: Settings, is_plain: bool, line: Connection) -
     """Warm up, then answer each request with the samples a second of one turn."""
     stepper, steps = None if is_plain else ours(source, settings), count()
     step = rival(source, settings) if stepper is None else lambda: stepper(next(steps))
+    for _ in range(WARMING_STEPS):
+        step()
     line.send(seconds_each(step))
     while line.recv():
         line.send(settings.train.batch / seconds_each(step))
@@ -123,7 +126,8 @@ def data_share(source: str, settings: Settings, rounds: int) -> list[float]:
         batch, images = stepper.feed[next(steps)]
         augment(images, batch.draws, settings.augment)
 
-    stepper(next(steps))
+    for _ in range(WARMING_STEPS):
+        stepper(next(steps))
     return [100 * seconds_each(data, 0.5) / seconds_each(lambda: stepper(next(steps))) for _ in range(rounds)]
 
 

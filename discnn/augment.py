@@ -1,6 +1,6 @@
 """Augmentation of a whole batch on its device, with a draw for each image.
 
-It is one resampling and one colour matrix. kornia's functions give the same pixels, and are several times slower.
+It is one resampling and one blend of colours, where kornia's functions, which give the same pixels, take a pass each.
 """
 
 import math
@@ -56,9 +56,8 @@ def _recoloured(images: Tensor, draws: Tensor, settings: AugmentSettings) -> Ten
         1 + largest * drawn[:, None, None]
         for largest, drawn in zip((settings.brightness, settings.contrast, settings.saturation), draws.T, strict=True)
     )
-    pixels, eye = images.float().flatten(2), torch.eye(3, device=images.device)
-    grey = sum(share * eye[:, channel, None] for channel, share in enumerate(_GREY))
-    offset = bright * (1 - contrast) * (pixels.mean(dim=2)[:, None] @ grey)
-    matrix = bright * contrast * (saturation * eye + (1 - saturation) * grey)
-    mixed = torch.baddbmm(offset, pixels.mT, matrix).clamp_(0, 255)
-    return mixed.unflatten(1, images.shape[2:]).permute(0, 3, 1, 2)
+    red, green, blue = images.unbind(dim=1)
+    grey = (_GREY[0] * red).add_(green, alpha=_GREY[1]).add_(blue, alpha=_GREY[2])
+    offset = bright * (1 - contrast) * grey.mean(dim=(1, 2), keepdim=True)
+    base = torch.addcmul(offset, bright * contrast * (1 - saturation), grey)
+    return torch.addcmul(base[:, None], (bright * contrast * saturation)[:, None], images).clamp_(0, 255)

@@ -30,8 +30,8 @@ class LocalResponseNorm(nn.Module):
         self.alpha, self.beta = alpha / size, beta
 
     def forward(self, x: Tensor) -> Tensor:
-        energy = functional.conv2d(x * x, self.band)
-        return x * torch.exp(-self.beta * torch.log1p(self.alpha * energy))
+        scale = functional.conv2d(x * x, self.alpha * self.band, self.band.new_ones(len(self.band)))
+        return x * torch.exp(-self.beta * scale.log())  # several times faster than pow
 
 
 def alexnet(settings: NetworkSettings, size: int) -> Backbone:
@@ -47,13 +47,16 @@ def alexnet(settings: NetworkSettings, size: int) -> Backbone:
     def conv(inputs: int, outputs: int, kernel: int, groups: int = 1) -> list[nn.Module]:
         return [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups), nn.ReLU(inplace=True)]
 
+    def pooled(layer: nn.Conv2d) -> list[nn.Module]:
+        """ReLU and a maximum commute, and after pooling ReLU has a quarter of the work."""
+        return [layer, nn.MaxPool2d(3, 2), nn.ReLU(inplace=True), LocalResponseNorm(layer.out_channels)]
+
     def full(inputs: int, outputs: int) -> list[nn.Module]:
         return [nn.Linear(inputs, outputs), nn.ReLU(inplace=True), nn.Dropout(settings.dropout)]
 
-    conv1 = [nn.Conv2d(3, 96, 11, stride=4), nn.ReLU(inplace=True)]
     parts = {
-        "stem": [*conv1, nn.MaxPool2d(3, 2), LocalResponseNorm(96)],
-        "stage1": [*conv(96, 256, 5, groups=2), nn.MaxPool2d(3, 2), LocalResponseNorm(256)],
+        "stem": pooled(nn.Conv2d(3, 96, 11, stride=4)),
+        "stage1": pooled(nn.Conv2d(96, 256, 5, padding=2, groups=2)),
         "stage2": conv(256, 384, 3),
         "stage3": conv(384, 384, 3, groups=2),
         "stage4": conv(384, 256, 3, groups=2),
