@@ -2,18 +2,35 @@
 
 import json
 import sys
-from collections.abc import Callable, Mapping
-from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from eval.terminal import (
+    Columns,
+    Device,
+    Format,
+    Json,
+    Recipe,
+    RunFolder,
+    RunOrModel,
+    Scheme,
+    Set,
+    Size,
+    Source,
+    TestInstances,
+    Trial,
+    Turn,
+    show,
+    show_answers,
+    show_run,
+    with_training_options,
+)
 from pairs.errors import InputError
 
 if TYPE_CHECKING:
-    from discnn.run import Run
     from discnn.settings import Settings
 
 app = typer.Typer(
@@ -23,19 +40,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Source = Annotated[Path, Argument(help="A folder of images, a CSV or TSV manifest, or a text file of paths.")]
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-RunOrModel = Annotated[Path, Argument(metavar="RUN", help="A run folder, or its model.safetensors alone.")]
-Format = Annotated[str | None, Option(help="The source's format, if it is not to be recognised.")]
-Recipe = Annotated[str | None, Option(help="A built-in recipe's name or a TOML file. Default: quick.")]
-Scheme = Annotated[str | None, Option(help="ilab-7, ilab-11, ilab-18, ilab-56, gaps:5,10 or neighbours.")]
-Size = Annotated[int | None, Option(help="Image side in pixels.")]
-TestInstances = Annotated[str | None, Option(metavar="FILE", help="Test objects, as in testinstance_ids.txt.")]
-Trial = Annotated[int | None, Option(help="Which trial of --test-instances. Default: 1.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Can be repeated.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 
 
 @app.command()
@@ -47,34 +51,52 @@ def demo(
     """Render a small turntable set, train on it and write a report. Needs no download."""
     from eval.demo import demo
 
-    _show_run(demo(out, images, steps))
+    show_run(demo(out, images, steps))
 
 
 @app.command()
 def render(
     folder: Annotated[Path, Argument(metavar="DIR")],
-    layout: Annotated[str, Option(help="Name the files as ilab or as rgbd does.")] = "ilab",
+    scene: Annotated[str, Option(help="turntable or street.")] = "turntable",
+    meshes: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Your own category/object.glb, obj, ply, stl.")
+    ] = None,
+    up: Annotated[str | None, Option(help="The meshes' up axis. Default: y for glb and obj, else z.")] = None,
+    factors: Annotated[Path | None, Option(metavar="FILE.toml", help="Distributions, cells and biases.")] = None,
+    layout: Annotated[str | None, Option(help="The turntable's cameras and names: ilab, rgbd or ring.")] = None,
+    lights: Annotated[int | None, Option(help="Show each turntable object under this many lights.")] = None,
+    backgrounds: Annotated[int | None, Option(help="And on this many backgrounds.")] = None,
     size: Annotated[int, Option(help="Image side in pixels.")] = 64,
-    images: Annotated[int | None, Option(help="How many. Default: 8 objects in each of 6 categories.")] = None,
+    images: Annotated[int | None, Option(help="How many. Default: about 4,000.")] = None,
+    samples: Annotated[int | None, Option(help="Rays a pixel. Default: 4 on the turntable, 9 in the street.")] = None,
     seed: int = 0,
+    shard: Annotated[str, Option(metavar="I/N", help="Render one of N parts, counted from 1.")] = "1/1",
+    variant: Annotated[str, Option(help="Mitsuba's scalar, llvm or cuda.")] = "scalar",
 ) -> None:
-    """Render toy vehicles on a turntable: image files and manifest.csv."""
-    from pairs.render import render_turntable
+    """Render a labelled dataset: images, masks and manifest.csv."""
+    options = locals().copy()
+    from pairs.render import render
 
-    print(render_turntable(folder, layout=layout, size=size, images=images, seed=seed))
+    print(render(options.pop("folder"), **options))
 
 
 @app.command()
 def inspect(
     source: Source,
     format: Format = None,
+    columns: Columns = None,
+    turn: Turn = None,
+    scheme: Scheme = None,
     names_only: Annotated[bool, Option("--names-only", help="Do not open the images.")] = False,
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="Also draw the grid and sample pairs.")] = None,
+    assignments: Set = None,
     as_json: Json = False,
 ) -> None:
     """Count a source's images, categories and objects, and list its problems."""
-    from pairs.audit import inspect
+    from eval.report.data_page import inspect
 
-    _show(inspect(source, format, decode=not names_only), as_json)
+    settings = _settings(None, assignments, format=format, columns=columns, turn=turn, scheme=scheme)
+    show(inspect(source, settings.data, not names_only, out), as_json)
 
 
 @app.command()
@@ -85,25 +107,56 @@ def pairs(
     test_instances: TestInstances = None,
     trial: Trial = None,
     format: Format = None,
+    columns: Columns = None,
+    turn: Turn = None,
     assignments: Set = None,
     as_json: Json = False,
 ) -> None:
     """Count a scheme's labels, pairs and images from file names alone."""
     from discnn.data import count_pairs
 
-    settings = _settings(recipe, assignments, scheme=scheme, test_instances=test_instances, trial=trial, format=format)
-    _show(count_pairs(source, settings.data), as_json)
+    flags = {"scheme": scheme, "test_instances": test_instances, "trial": trial}
+    settings = _settings(recipe, assignments, format=format, columns=columns, turn=turn, **flags)
+    show(count_pairs(source, settings.data), as_json)
 
 
 @app.command()
 def prepare(
-    source: Source, size: Size = None, recipe: Recipe = None, format: Format = None, assignments: Set = None
+    source: Source,
+    size: Size = None,
+    recipe: Recipe = None,
+    format: Format = None,
+    columns: Columns = None,
+    assignments: Set = None,
 ) -> None:
     """Decode the images into the store ahead of training."""
     from discnn.backbones import with_own_preprocessing
     from discnn.data import prepare
 
-    _show(prepare(source, with_own_preprocessing(_settings(recipe, assignments, size=size, format=format)).data))
+    settings = _settings(recipe, assignments, size=size, format=format, columns=columns)
+    show(prepare(source, with_own_preprocessing(settings).data))
+
+
+@app.command()
+def motion(
+    source: Source,
+    out: Annotated[Path, Option(metavar="FILE.csv")],
+    scheme: Scheme = None,
+    fov: Annotated[
+        float | None, Option(metavar="DEGREES", help="Field of view across the longer side, unless a manifest has fx.")
+    ] = None,
+    format: Format = None,
+    columns: Columns = None,
+    assignments: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate each pair's rotation from matched features, for train --motion."""
+    from discnn.data import read_subset, source_pairs
+    from pairs.motion import write_motion
+
+    settings = _settings(None, assignments, scheme=scheme, format=format, columns=columns).data
+    found = read_subset(source, settings)
+    show(write_motion(found.manifest, source_pairs(found, settings), fov, out), as_json)
 
 
 @app.command()
@@ -117,44 +170,7 @@ def cache(
 
     if remove or clear:
         cache.remove(None if clear else remove)
-    _show({"folder": str(cache.cache_folder()), "entries": cache.entries()}, as_json)
-
-
-def _training_options(
-    *,
-    out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
-    recipe: Recipe = None,
-    method: Annotated[
-        str | None, Option(help="discnn, baseline, shared, split-1 to split-3, separate or tied.")
-    ] = None,
-    backbone: Annotated[str | None, Option(help="small, alexnet, or a timm or Hugging Face name.")] = None,
-    size: Size = None,
-    scheme: Scheme = None,
-    seen: Annotated[int | None, Option(metavar="CELLS", help="Category-pose cells to train on.")] = None,
-    shots: Annotated[int | None, Option(metavar="K", help="Train on K images a category.")] = None,
-    freeze: Annotated[bool | None, Option(help="Leave the backbone's weights as they are.")] = None,
-    steps: Annotated[int | None, Option(help="Length of training in batches.")] = None,
-    epochs: Annotated[int | None, Option(help="Length of training in passes over the data.")] = None,
-    batch: Annotated[int | None, Option(help="Pairs a step, or images where there are no pairs.")] = None,
-    seed: Annotated[int | None, Option(help="Decides the split, the first weights and the order.")] = None,
-    test_instances: TestInstances = None,
-    trial: Trial = None,
-    format: Format = None,
-    device: Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
-    devices: Annotated[int | None, Option(metavar="N", help="Train in N processes, on a GPU each or the CPU.")] = None,
-    precision: Annotated[str | None, Option(help="auto, fp32 or bf16.")] = None,
-    checkpoint_every: Annotated[int | None, Option(metavar="STEPS", help="Also how often to validate.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
-    assignments: Set = None,
-) -> None:
-    """The options that train and finetune share. Most are settings of the same name."""
-
-
-def _with_training_options(command: Callable[..., None]) -> Callable[..., None]:
-    own = [part for part in signature(command).parameters.values() if part.kind != part.VAR_KEYWORD]
-    command.__signature__ = Signature([*own, *signature(_training_options).parameters.values()])  # type: ignore[attr-defined]
-    command.__annotations__ = {part.name: part.annotation for part in signature(command).parameters.values()}
-    return command
+    show({"folder": str(cache.cache_folder()), "entries": cache.entries()}, as_json)
 
 
 def _train(
@@ -171,18 +187,18 @@ def _train(
     settings = run_settings(source, out, recipe, given_values(assignments, flags), resume, parent)
     from eval.experiment import train
 
-    _show_run(train(source, out, settings, resume))
+    show_run(train(source, out, settings, resume))
 
 
 @app.command()
-@_with_training_options
+@with_training_options
 def train(source: Source, **options: Any) -> None:
     """Train, score on held-out objects and write a report."""
     _train(source, None, **options)
 
 
 @app.command()
-@_with_training_options
+@with_training_options
 def finetune(run: RunOrModel, source: Source, **options: Any) -> None:
     """Train on from a run's weights, with new heads. Without --recipe, it trains as that run did."""
     _train(source, run, **options)
@@ -199,11 +215,7 @@ def predict(
     """Name the category of each image."""
     from discnn.gallery import predict
 
-    answers = predict(run, images, format, device)
-    lines = (
-        f"{one['path']}  {one['category']}  {one['confidence']:.1%}  {one.get('pose', '')}".rstrip() for one in answers
-    )
-    print(json.dumps(answers, indent=2) if as_json else "\n".join(lines))
+    show_answers(predict(run, images, format, device), as_json)
 
 
 @app.command()
@@ -217,7 +229,7 @@ def embed(
     """Write each image's identity and pose codes."""
     from discnn.gallery import embed
 
-    _show(embed(run, source, out, format, device))
+    show(embed(run, source, out, format, device))
 
 
 @app.command()
@@ -225,7 +237,7 @@ def export(run: RunOrModel, out: Annotated[Path, Option(metavar="FILE.onnx")]) -
     """Write the model as ONNX, with class names and preprocessing in its metadata."""
     from discnn.export import export
 
-    _show(export(run, out))
+    show(export(run, out))
 
 
 @app.command()
@@ -233,13 +245,14 @@ def evaluate(
     run: RunFolder,
     source: Annotated[Path | None, Argument(help="Other images to score on. Default: the run's test set.")] = None,
     format: Format = None,
+    turn: Turn = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a run on held-out images."""
     from eval.experiment import evaluate
 
-    _show(evaluate(run, source, format, device), as_json)
+    show(evaluate(run, source, format, device, turn), as_json)
 
 
 @app.command()
@@ -269,7 +282,7 @@ def neurons(run: RunFolder, device: Device = "auto", as_json: Json = False) -> N
     """Score each neuron's selectivity, invariance and specialization, and write RUN/neurons.npz."""
     from eval.experiment import neurons
 
-    _show(neurons(run, device), as_json)
+    show(neurons(run, device), as_json)
 
 
 @app.command()
@@ -294,7 +307,7 @@ def study(
     flags = {"steps": steps, "format": format, "test_instances": test_instances}
     changed = read_plan(plan).changed(recipe, seeds, assignments or [], vary or [], **flags)
     outcome = run_study(changed.pretrained_with(pretrain_set or [], steps), source, out, pretrain)
-    _show(outcome._asdict())
+    show(outcome._asdict())
     raise typer.Exit(1 if outcome.failed else 0)
 
 
@@ -303,26 +316,6 @@ def _settings(recipe: str | None, assignments: list[str] | None, **flags: object
     from discnn.recipes import resolve
 
     return resolve(recipe or "quick", **given_values(assignments, flags))
-
-
-def _show(values: Mapping[str, object], as_json: bool = False) -> None:
-    if as_json:
-        print(json.dumps(values, indent=2))
-        return
-    width = max(map(len, values), default=0)
-    for name, value in values.items():
-        if isinstance(value, list):
-            lines = (", ".join(f"{k} {v}" for k, v in one.items()) if isinstance(one, dict) else one for one in value)
-            print(f"{name:{width}}  {len(value)}", *lines, sep="\n- ")
-        else:
-            print(f"{name:{width}}  {round(value, 4) if isinstance(value, float) else value}")
-
-
-def _show_run(run: "Run") -> None:
-    _show(
-        {name: value for name, value in run.read_metrics().items() if not name.startswith(("val_", "recall_at_1_from"))}
-    )
-    print(f"\nReport: {run.report}")
 
 
 def main() -> None:

@@ -16,7 +16,8 @@ from discnn.network import Labels
 from discnn.samplers import NO_PARTNER, PairSampler, TieSampler
 from discnn.settings import Settings
 from pairs.errors import InputError
-from pairs.manifest import codes, column, names
+from pairs.manifest import codes, column, directions, has, names
+from pairs.rotations import PairRotations
 
 
 def as_tensor(inputs: np.ndarray) -> Tensor:
@@ -34,9 +35,15 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     if are_objects:
         categories = names(train["object"])
     transformations = data.pairs.labels if method.transformation else []
-    if not categories and not transformations:
+    weight, has_angles = settings.loss.rotation_weight, has(train, "azimuth")
+    has_rotation = method.transformation and (settings.data.motion is not None if weight is None else weight > 0)
+    if has_rotation and not (has_angles or settings.data.motion):
+        raise InputError("rotation_weight needs angles: an azimuth column, --turn, or a --motion file.")
+    if not categories and not transformations and not has_rotation:
         raise InputError("The training images have neither categories nor objects, so there is nothing to learn.")
-    return Labels(categories, transformations, names(column(train, "pose")) if method.pose else [], are_objects)
+    poses = names(column(train, "pose")) if method.pose else []
+    has_viewpoint = has_angles and settings.loss.viewpoint != "off" and (method.transformation or method.pose)
+    return Labels(categories, transformations, poses, are_objects, has_viewpoint, has_rotation)
 
 
 class Batch(NamedTuple):
@@ -61,6 +68,8 @@ class Batches:
         method, manifest, train = METHODS[settings.method], data.manifest, settings.train
         self._category = codes(column(manifest, "object" if labels.are_objects else "category"), labels.categories)
         self._pose = codes(column(manifest, "pose"), labels.poses)
+        self._viewpoints = directions(manifest) if labels.has_viewpoint else None
+        self._rotations = PairRotations(manifest, data.pairs) if labels.has_rotation else None
         self._label_both = settings.loss.views == "both"
         self._right_views = self._label_both or method.tie
         self._seed, self._ranks = settings.seed, ranks
@@ -115,4 +124,8 @@ class Batches:
         uses = np.bincount(np.concatenate([first, second]) if self._label_both else first, minlength=len(used))
         category, pose = (np.where(uses, labels[rows[used]], UNLABELLED) for labels in (self._category, self._pose))
         arrays = category, pose, first[paired], second, transformation[paired], uses
-        return used, Targets(*map(torch.from_numpy, arrays))
+        own = rows[used]
+        viewpoint = None if self._viewpoints is None else self._viewpoints[own]
+        rotation = self._rotations and self._rotations(own[first[paired]], own[second]).reshape(-1, 9)
+        angles = (None if one is None else torch.from_numpy(one).float().nan_to_num() for one in (viewpoint, rotation))
+        return used, Targets(*map(torch.from_numpy, arrays), *angles)

@@ -11,15 +11,20 @@ import pandas as pd
 from discnn.methods import METHODS
 from discnn.settings import DataSettings, Settings
 from discnn.splitting import split_source, trial_objects
-from pairs.audit import label_problems, unreadable
+from pairs.audit import digest, duplicates, label_problems, unreadable
 from pairs.errors import InputError, some
-from pairs.manifest import Source, column, names
+from pairs.manifest import Source, column, has, names
 from pairs.progress import warn
 from pairs.readers import read_source
+from pairs.readers.options import Options
+from pairs.rotations import read_motion
 from pairs.schemes import Pairs, make_pairs
 from pairs.splits import split_objects
 from pairs.store import Store, pack
 from pairs.table import read_text
+
+# Above this, looking for one picture in two splits is left to inspect.
+_MOST_BYTES_COMPARED = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -37,15 +42,17 @@ class Data:
     def fingerprint(self) -> str:
         """Changes with any pixel, label or split, but not when the folder is moved."""
         labels = pd.DataFrame({name: column(self.manifest, name) for name in ("category", "object", "pose", "split")})
-        digest = hashlib.sha256(f"{self.store.checksum}{labels.to_csv()!a}".encode())
+        total = hashlib.sha256(f"{self.store.checksum}{labels.to_csv()!a}".encode())
         for array in (self.pairs.left, self.pairs.right, self.pairs.label):
-            digest.update(array.astype(np.int64).tobytes())
-        return digest.hexdigest()
+            total.update(array.astype(np.int64).tobytes())
+        if self.pairs.rotation is not None:
+            total.update(self.pairs.rotation.tobytes())
+        return total.hexdigest()
 
 
-def read_subset(source: str | Path, settings: DataSettings) -> Source:
+def read_subset(source: str | Path, settings: DataSettings, options: Options | None = None) -> Source:
     """Read a source, keep the recipe's part of it, and warn of what was left out."""
-    found = read_source(source, settings.format, settings.ilab_part)
+    found = read_source(source, settings.format, options or settings.reading)
     for problem in found.problems:
         warn(problem)
     return _only_categories(found, settings.categories) if settings.categories else found
@@ -65,20 +72,22 @@ def _only_categories(source: Source, wanted: Sequence[str]) -> Source:
     return source.with_rows(source.manifest[category.isin(wanted)])
 
 
-def _pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
-    if scheme is None:
-        raise InputError(
-            "This source has no pairs, which need each image's object and its frame, azimuth, or camera and rotation. "
-            "Use category/object/ folders or a manifest with those columns, or train with --method baseline."
-        )
-    return make_pairs(manifest, scheme, settings.neighbour_degrees)
-
-
-def default_pairs(manifest: pd.DataFrame, scheme: str | None, settings: DataSettings) -> Pairs:
-    """For a scheme that the user did not ask for, having no pair is no error."""
+def source_pairs(source: Source, settings: DataSettings, required: bool = True) -> Pairs:
+    """The pairs of a motion file, the settings' scheme or else the format's. None is an error if ``required``."""
+    scheme = settings.scheme or source.scheme
+    if settings.motion is not None:
+        return read_motion(Path(settings.motion), source.manifest)
     try:
-        return _pairs(manifest, scheme, settings)
+        if scheme is None:
+            raise InputError(
+                "This source has no pairs, which need each image's object and its frame, azimuth, or camera and "
+                "rotation. Use category/object/ folders or a manifest with those columns, or train with "
+                "--method baseline."
+            )
+        return make_pairs(source.manifest, scheme, settings.neighbour_degrees)
     except InputError:
+        if required:
+            raise
         return Pairs.none()
 
 
@@ -88,7 +97,7 @@ def count_pairs(source: str | Path, settings: DataSettings) -> dict[str, int]:
     kept = np.ones(len(found.manifest), bool)
     if (held_out := trial_objects(settings)) is not None:
         kept = (split_objects(found.manifest, 0, test_objects=held_out) == "train").to_numpy()
-    pairs = _pairs(found.manifest, settings.scheme or found.scheme, settings).within(kept)
+    pairs = source_pairs(found, settings).within(kept)
     return {"labels": len(np.unique(pairs.label)), "pairs": len(pairs), "images": int(kept.sum())}
 
 
@@ -111,10 +120,10 @@ def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
     method, scheme = METHODS[settings.method], data.scheme or found.scheme
     needs_pairs = method.transformation
     # The baseline is drawn disCNN's pairs, where there are any, so that it meets the same images in the same order.
-    follows_pairs = scheme is not None and not method.pose and not settings.grid.is_on and not data.shots
+    follows_pairs = bool(scheme or data.motion) and not method.pose and not settings.grid.is_on and not data.shots
     pairs = Pairs.none()
     if needs_pairs or follows_pairs:
-        pairs = (_pairs if needs_pairs or data.scheme else default_pairs)(manifest, scheme, data)
+        pairs = source_pairs(found.with_rows(manifest), data, required=needs_pairs or data.scheme is not None)
         scheme = scheme if len(pairs) else None
     store = pack_images(manifest, data)
     loaded = Data(manifest.assign(split=manifest["split"].where(store.readable, "unused")), store, pairs)
@@ -124,8 +133,12 @@ def load_data(source: str | Path, settings: Settings) -> tuple[Data, Settings]:
         raise InputError(
             f"--scheme {scheme} yields no pair among the training images. Choose another, or --method baseline."
         )
-    trials = data.test_instances and str(Path(data.test_instances).absolute())
-    return loaded, settings.changed(scheme=scheme, test_instances=trials)
+    if store.images.nbytes < _MOST_BYTES_COMPARED and not has(manifest, "draw"):
+        pictures = (digest(image) if good else None for image, good in zip(store.images, store.readable, strict=True))
+        for problem in duplicates(loaded.manifest, pictures, leaks_only=True):
+            warn(problem)
+    trials, motion = (file and str(Path(file).absolute()) for file in (data.test_instances, data.motion))
+    return loaded, settings.changed(scheme=scheme, test_instances=trials, motion=motion)
 
 
 def prepare(source: str | Path, settings: DataSettings) -> dict[str, object]:

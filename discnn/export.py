@@ -30,7 +30,9 @@ class _Exported(nn.Module):
         identity, pose = self.network.encode(images)
         heads = [(self.network.heads.category, identity), (self.network.heads.pose, pose)]
         # The clone keeps two outputs where a method has one code.
-        return identity, pose.clone(), *(head(code).softmax(dim=1) for head, code in heads if head is not None)
+        outputs = identity, pose.clone(), *(head(code).softmax(dim=1) for head, code in heads if head is not None)
+        viewpoint = self.network.heads.viewpoint
+        return outputs if viewpoint is None else (*outputs, nn.functional.normalize(viewpoint(pose)))
 
 
 def export(run: Path, out: Path) -> dict[str, object]:
@@ -40,6 +42,7 @@ def export(run: Path, out: Path) -> dict[str, object]:
     labels, framing = model.labels, model.settings.data.framing
     classes = {"category_probabilities": labels.categories, "pose_probabilities": labels.poses}
     outputs = ["identity", "pose", *(name for name, names in classes.items() if names)]
+    outputs += ["viewpoint"] if labels.has_viewpoint else []
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's notes to its own developers
         program = torch.onnx.export(

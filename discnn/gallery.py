@@ -5,6 +5,7 @@ Images are decoded as they go by and not packed, so memory and disk hold codes a
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from pairs.cache import cache_slot
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
 from pairs.files import check_output, is_image, replacing
-from pairs.manifest import has
+from pairs.manifest import inner_frames
 from pairs.progress import warn
 from pairs.readers import read_images
 
@@ -30,6 +31,12 @@ class Gallery:
 
     table: pd.DataFrame
     codes: Codes
+
+    @cached_property
+    def addresses(self) -> list[dict[str, object]]:
+        """Each image's ``path``, and its ``frame`` where the file holds many."""
+        both = zip(self.table["path"], inner_frames(self.table), strict=True)
+        return [{"path": path} if pd.isna(frame) else {"path": path, "frame": int(frame)} for path, frame in both]
 
     def take(self, rows: np.ndarray) -> "Gallery":
         return Gallery(self.table.iloc[rows].reset_index(drop=True), self.codes.take(rows))
@@ -58,7 +65,7 @@ def encode_manifest(model: Model, manifest: pd.DataFrame, strict: bool = False) 
 
 def open_gallery(model: Model, source: str | Path, format: str | None = None) -> Gallery:
     """Encode a source, unless the same model has encoded the same files before."""
-    found = read_images(source, format)
+    found = read_images(source, format, model.settings.data.reading_others)
     for problem in found.problems:
         warn(problem)
     manifest, one_code = found.manifest, model.network.parting == "nowhere"
@@ -84,8 +91,8 @@ def embed(run: Path, source: Path, out: Path, format: str | None = None, device:
     check_output(out, ".npz", mark=b"identity.npy")
     gallery = open_gallery(load_model(run, device), source, format)
     arrays = {"path": gallery.table["path"].to_numpy(str), **vars(gallery.codes)}
-    if has(gallery.table, "draw"):
-        arrays["frame"] = gallery.table["frame"].to_numpy(int)
+    if (frames := inner_frames(gallery.table)).notna().any():
+        arrays["frame"] = frames.fillna(-1).to_numpy(int)
     with replacing(out) as partial, partial.open("wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, **arrays)
     return {"images": len(gallery.table), "file": str(out)}
@@ -103,6 +110,6 @@ def predict(
         else:
             galleries = [open_gallery(model, source, format) for source in group]
         for gallery in galleries:
-            address = gallery.table[["path", "frame"] if has(gallery.table, "draw") else ["path"]].to_dict("records")
-            results += [where | answer for where, answer in zip(address, model.classify(gallery.codes), strict=True)]
+            answers = zip(gallery.addresses, model.classify(gallery.codes), strict=True)
+            results += [where | answer for where, answer in answers]
     return results

@@ -23,7 +23,8 @@ _SMALLEST_SQUARE = 1e-6
 class Targets(NamedTuple):
     """``category``, ``pose`` and ``uses`` are (images,); the others are (pairs,). -1 stands for no label.
 
-    Where pairs share views, ``uses`` says for how many of them each image's labels count.
+    Where pairs share views, ``uses`` says for how many of them each image's labels count. ``viewpoint`` is
+    (images, 3) and ``rotation`` (pairs, 9), all zero where unknown.
     """
 
     category: Tensor
@@ -32,6 +33,8 @@ class Targets(NamedTuple):
     right: Tensor
     transformation: Tensor
     uses: Tensor | None = None
+    viewpoint: Tensor | None = None
+    rotation: Tensor | None = None
 
 
 def masked_cross_entropy(logits: Tensor, labels: Tensor, uses: Tensor | None = None) -> Tensor:
@@ -44,13 +47,24 @@ def masked_cross_entropy(logits: Tensor, labels: Tensor, uses: Tensor | None = N
     return (losses * counts).sum() / counts.sum().clamp(min=1)
 
 
-def _counts(labels: Tensor, uses: Tensor | None) -> Tensor:
-    return labels != UNLABELLED if uses is None else (labels != UNLABELLED) * uses
+def masked_distance(guesses: Tensor, truth: Tensor, uses: Tensor | None = None) -> Tensor:
+    """The mean Euclidean distance to the rows of ``truth`` that are not zero.
+
+    Between directions or rotation matrices this is the chord of the angle, so 359 degrees lies next to 0.
+    """
+    distances, counts = (guesses - truth).square().sum(dim=1).clamp(min=_SMALLEST_SQUARE).sqrt(), _counts(truth, uses)
+    return (distances * counts).sum() / counts.sum().clamp(min=1)
+
+
+def _counts(truth: Tensor, uses: Tensor | None) -> Tensor:
+    known = truth != UNLABELLED if truth.ndim == 1 else truth.any(dim=1)
+    return known if uses is None else known * uses
 
 
 def sample_counts(targets: Targets) -> dict[str, int]:
     """How many samples each term is the mean of."""
-    return {name: int(_counts(*task).sum()) for name, task in _labels(targets).items()} | {"tie": len(targets.left)}
+    tasks = _labels(targets) | _angles(targets)
+    return {name: int(_counts(*task).sum()) for name, task in tasks.items()} | {"tie": len(targets.left)}
 
 
 def identity_tie(left: Tensor, right: Tensor) -> Tensor:
@@ -67,6 +81,11 @@ def _labels(targets: Targets) -> dict[str, tuple[Tensor, Tensor | None]]:
     }
 
 
+def _angles(targets: Targets) -> dict[str, tuple[Tensor, Tensor | None]]:
+    tasks = {"viewpoint": (targets.viewpoint, targets.uses), "rotation": (targets.rotation, None)}
+    return {name: (truth, uses) for name, (truth, uses) in tasks.items() if truth is not None}
+
+
 def _classifications(outputs: Outputs, targets: Targets) -> dict[str, tuple[Tensor, Tensor, Tensor | None]]:
     tasks = ((name, getattr(outputs, f"{name}_logits"), labels) for name, labels in _labels(targets).items())
     return {name: (logits, *labels) for name, logits, labels in tasks if logits is not None}
@@ -75,6 +94,7 @@ def _classifications(outputs: Outputs, targets: Targets) -> dict[str, tuple[Tens
 def loss_terms(outputs: Outputs, targets: Targets, tie: bool = True) -> dict[str, Tensor]:
     """Each term before its weight: one for each head that exists, and the tie."""
     terms = {name: masked_cross_entropy(*task) for name, task in _classifications(outputs, targets).items()}
+    terms |= {name: masked_distance(getattr(outputs, name), *task) for name, task in _angles(targets).items()}
     if tie:
         terms["tie"] = identity_tie(outputs.identity[targets.left], outputs.identity[targets.right])
     return terms
@@ -86,6 +106,8 @@ def weighted(terms: dict[str, Tensor], settings: LossSettings) -> dict[str, Tens
         "transformation": settings.transformation_weight,
         "tie": settings.tie_weight,
         "pose": settings.pose_weight,
+        "viewpoint": settings.viewpoint_weight,
+        "rotation": 1.0 if settings.rotation_weight is None else settings.rotation_weight,
     }
     return {name: weights[name] * term for name, term in terms.items()}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -60,7 +61,10 @@ class Model:
         return self.encode_stream(squares(listed, self.settings.data.framing), len(listed))
 
     def predict(self, images: Inputs) -> list[dict[str, object]]:
-        """For each image: ``category``, ``confidence``, ``top5``, and ``pose`` and ``pose_confidence`` if trained."""
+        """For each image: ``category``, ``confidence`` and ``top5``.
+
+        With the heads for them, also ``pose`` and ``pose_confidence``, and ``azimuth`` and ``elevation`` in degrees.
+        """
         listed = as_list(images)
         answers = zip(listed, self.classify(self.embed(listed)), strict=True)
         return [{"path": str(one), **answer} if isinstance(one, str | Path) else answer for one, answer in answers]
@@ -79,6 +83,10 @@ class Model:
         if poses and answers:
             for answer, row in zip(answers, softmax(self.logits("pose", codes.pose), axis=1), strict=True):
                 answer |= {"pose": poses[row.argmax()], "pose_confidence": float(row.max())}
+        if self.labels.has_viewpoint and answers:
+            for answer, (x, y, z) in zip(answers, self.logits("viewpoint", codes.pose).tolist(), strict=True):
+                around, up = math.atan2(y, x), math.atan2(z, math.hypot(x, y))
+                answer |= {"azimuth": math.degrees(around) % 360, "elevation": math.degrees(up)}
         return answers
 
     def encode(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> Codes:
@@ -113,7 +121,7 @@ class Model:
 
     @torch.no_grad()
     def logits(self, head: str, code: np.ndarray) -> np.ndarray:
-        """What the ``category``, ``pose`` or ``transformation`` head makes of (samples, units) codes."""
+        """What a head, such as ``category``, makes of (samples, units) codes."""
         return self.network.heads.get_submodule(head)(torch.from_numpy(code).to(self.device)).cpu().numpy()
 
     def save(self, path: Path) -> None:
@@ -126,7 +134,7 @@ class Model:
             "digest": weights_digest(weights),
             "labels": json.dumps(asdict(self.labels)),
             "settings": self.settings.model_dump_json(
-                exclude={"start": True, "data": {"test_instances", "categories"}}
+                exclude={"start": True, "data": {"test_instances", "categories", "motion"}}
             ),
         }
         with replacing(path) as partial:

@@ -106,7 +106,7 @@ class Run:
 
     def check_same(self, settings: Settings) -> None:
         before, now = self.read_settings().flat(), settings.flat()
-        free = {"recipe", "test_instances"} | {name for name in now if SECTION_OF[name] == "machine"}
+        free = {"recipe", "test_instances", "motion"} | {name for name in now if SECTION_OF[name] == "machine"}
         # What these settings leave to the source or the backbone was filled in before it was stored.
         free |= {"hub_config"} | {name for name in ("scheme", "size") if not now[name]}
         free |= {"fit", "crop_share", "interpolation"} if now["fit"] == "own" else set()

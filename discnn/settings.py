@@ -9,6 +9,7 @@ from discnn.methods import METHODS
 from pairs.errors import unknown
 from pairs.images import Framing
 from pairs.readers.ilab import Part
+from pairs.readers.options import Options
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -25,12 +26,17 @@ class DataSettings(Section):
     fit: Literal["pad", "crop", "stretch", "own"] = "pad"
     crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    columns: tuple[str, ...] = ()
+    turn: Annotated[float, Field(ge=-36000, le=36000)] | None = None
+    video_frames: Annotated[int, Field(ge=2, le=10_000)] = 72
     categories: tuple[str, ...] = ()
     shots: Count | None = None
     scheme: str | None = None
+    motion: str | None = None
     neighbour_degrees: Annotated[float, Field(gt=0, le=180)] = 50.0
     test_share: Share = 0.25
     val_share: Share = 0.0
+    train_on_all: bool = False
     test_instances: str | None = None
     trial: Count = 1
     ilab_categories: tuple[str, ...] = ()
@@ -43,8 +49,14 @@ class DataSettings(Section):
         return Framing(self.size, self.fit, self.crop_share, self.interpolation)
 
     @property
-    def ilab_part(self) -> Part:
-        return Part(self.ilab_categories, self.ilab_light, self.ilab_focus, self.ilab_first_background)
+    def reading(self) -> Options:
+        part = Part(self.ilab_categories, self.ilab_light, self.ilab_focus, self.ilab_first_background)
+        return Options(part, self.columns, turn=self.turn, video_frames=self.video_frames)
+
+    @property
+    def reading_others(self) -> Options:
+        """For images that a trained model is given, which need not be laid out as its own were."""
+        return Options(columns=self.columns, lenient=True, video_frames=self.video_frames)
 
 
 class GridSettings(Section):
@@ -71,6 +83,7 @@ class NetworkSettings(Section):
     pretrained: bool = False
     freeze: bool = False
     code_units: Annotated[int, Field(ge=2, le=16384)] | None = None
+    adapter: bool = False
     # Filled in for a Hugging Face backbone, so that its model file opens with no connection.
     hub_config: str | None = None
 
@@ -80,6 +93,9 @@ class LossSettings(Section):
     tie_weight: Weight = 0.1
     tie_waits: bool = False
     pose_weight: Weight = 1.0
+    rotation_weight: Weight | None = None
+    viewpoint: Literal["off", "read", "train"] = "off"
+    viewpoint_weight: Weight = 1.0
     views: Literal["left", "both"] = "both"
 
 

@@ -8,7 +8,7 @@ from discnn.methods import METHODS
 from discnn.settings import DataSettings, Settings
 from pairs.errors import InputError
 from pairs.grid import Grid
-from pairs.manifest import Source
+from pairs.manifest import Source, column
 from pairs.poses import with_poses
 from pairs.progress import warn
 from pairs.readers import eth80, rgbd
@@ -36,6 +36,10 @@ def posed(source: Source, settings: Settings) -> pd.DataFrame:
 
 def _by_object(manifest: pd.DataFrame, settings: Settings) -> pd.Series:
     data = settings.data
+    if data.train_on_all:
+        if settings.grid.is_on or data.test_instances:
+            raise InputError("train_on_all holds nothing out, so it goes with neither a grid nor --test-instances.")
+        return column(manifest, "split").where(column(manifest, "split") == "unused", "train")
     return split_objects(manifest, settings.seed, data.test_share, data.val_share, trial_objects(data))
 
 

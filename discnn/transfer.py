@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from discnn.data import default_pairs
+from discnn.data import source_pairs
 from discnn.methods import METHODS
 from discnn.model import load_model
 from discnn.network import Network
@@ -60,13 +60,13 @@ def finetune_settings(parent: Path, source: Path, recipe: str | None, given: Map
 
 
 def _lack(settings: Settings, source: Path) -> str | None:
-    method, found = METHODS[settings.method], read_source(source, settings.data.format, settings.data.ilab_part)
+    method, found = METHODS[settings.method], read_source(source, settings.data.format, settings.data.reading)
     if method.transformation and settings.data.shots and found.scheme:
         return "A few shots hold too few pairs of views"
     if (
         method.transformation
         and not settings.data.scheme
-        and not len(default_pairs(found.manifest, found.scheme, settings.data))
+        and not len(source_pairs(found, settings.data, required=False))
     ):
         return "The source has no pairs of views"
     if method.pose and not any(has(found.manifest, name) for name in ("pose", "azimuth", "rotation")):

@@ -42,7 +42,7 @@ def answers(views: Views, head: str) -> Answers | None:
     labels = views.model.labels
     if head == "transformation":
         known = {name: place for place, name in enumerate(labels.transformations)}
-        truth = np.array([known.get(name, -1) for name in views.pairs.labels], int)[views.pairs.label]
+        truth = np.array([known.get(name, -1) for name in views.pairs.labels] + [-1])[views.pairs.label]
     elif head == "category":
         truth = codes(column(views.table, head), [] if labels.are_objects else labels.categories)
     else:
@@ -60,7 +60,7 @@ def answers(views: Views, head: str) -> Answers | None:
 
 def _inputs(views: Views, head: str, places: np.ndarray) -> np.ndarray:
     if head == "transformation":
-        return np.hstack([views.codes.pose[side[places]] for side in (views.pairs.left, views.pairs.right)])
+        return views.pair_codes(places)
     return (views.codes.identity if head == "category" else views.codes.pose)[places]
 
 

@@ -6,7 +6,7 @@ from discnn.recipes import resolve
 from discnn.run import Run
 from eval.experiment import train
 from pairs.progress import console
-from pairs.render import render_turntable
+from pairs.render import render
 
 
 def demo(out: Path, images: int | None = None, steps: int | None = None) -> Run:
@@ -14,5 +14,5 @@ def demo(out: Path, images: int | None = None, steps: int | None = None) -> Run:
     settings = resolve("quick") if steps is None else resolve("quick", steps=steps)
     Run(out / "run").check_usable(resume=True)
     console.print(f"Rendering toy vehicles into {out / 'images'}.")
-    manifest = render_turntable(out / "images", size=settings.data.size, images=images)
+    manifest = render(out / "images", size=settings.data.size, images=images)
     return train(manifest, out / "run", settings, resume=True)

@@ -73,12 +73,16 @@ def _report(trainer: Trainer) -> None:
 
 
 def evaluate(
-    folder: str | Path, source: str | Path | None = None, format: str | None = None, device: str = "auto"
+    folder: str | Path,
+    source: str | Path | None = None,
+    format: str | None = None,
+    device: str = "auto",
+    turn: float | None = None,
 ) -> dict[str, float]:
     """Score a run again, on its own test images or on another source. Nothing in the run folder changes."""
     run = Run.open(folder)
     model = load_model(run.folder, device)
-    views = own_test_views(run, model) if source is None else new_test_views(run, model, source, format)
+    views = own_test_views(run, model) if source is None else new_test_views(run, model, source, format, turn)
     _caveats(views)
     values = score(views).values()
     if not values:
@@ -102,7 +106,8 @@ def _caveats(views: Views) -> list[str]:
     """Warn of what the scores leave out, and return the same sentences for the report."""
     labels, notes = views.model.labels, []
     if not len(views):
-        notes.append("No image was held out, so there are no scores. Testing needs two objects in a category.")
+        why = "" if views.model.settings.data.train_on_all else " Testing needs two objects in a category."
+        notes.append(f"No image was held out, so there are no scores.{why}")
     strange = sorted(set(column(views.table, "category").dropna()) - set(labels.categories))
     if strange and not labels.are_objects:
         notes.append(f"Category accuracy leaves out the categories that were not trained: {some(strange, 10)}.")

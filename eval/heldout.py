@@ -11,23 +11,26 @@ from discnn.run import Run
 from discnn.splitting import grid_rows
 from eval.views import Views
 from pairs.errors import InputError, some
-from pairs.manifest import column, file_sizes, has, names
+from pairs.manifest import column, file_sizes, has, inner_frames, names
 from pairs.poses import with_poses_of
 from pairs.progress import warn
 from pairs.readers import is_plain_folder
+from pairs.rotations import read_motion
 from pairs.schemes import Pairs, make_pairs
 
 HELD_OUT = ("test", "unseen")
 _NOT_RECOGNISED = ("classes", "mnist-position", "mnist-scale")
 
 
-def views_of(model: Model, manifest: pd.DataFrame, wanted: pd.Series) -> Views:
+def views_of(model: Model, manifest: pd.DataFrame, wanted: pd.Series, motion: str | None = None) -> Views:
     """The readable images among the ``wanted`` rows. The store is that of the whole manifest, as in training."""
     settings = model.settings.data
     store = pack_images(manifest, settings)
     pairs = Pairs.none()
-    if model.labels.transformations and settings.scheme:
-        with suppress(InputError):  # other data need not have the views that the run's scheme pairs
+    with suppress(InputError):  # other data need not have the views that the run's scheme pairs
+        if motion is not None:
+            pairs = read_motion(Path(motion), manifest)
+        elif (model.labels.transformations or model.labels.has_rotation) and settings.scheme:
             pairs = make_pairs(manifest, settings.scheme, settings.neighbour_degrees)
     split = column(manifest, "split").where(column(manifest, "split") == "unseen", "test")
     data = Data(manifest.assign(split=split.where(wanted & store.readable, "unused")), store, pairs)
@@ -44,15 +47,16 @@ def own_test_views(run: Run, model: Model) -> Views:
             f"The images of {run.folder} are gone: {some(manifest['path'][wanted])}. If they have moved, give "
             "their new place as SOURCE or --gallery."
         )
-    return views_of(model, manifest, wanted)
+    return views_of(model, manifest, wanted, run.read_settings().data.motion)
 
 
-def new_test_views(run: Run, model: Model, source: str | Path, format: str | None) -> Views:
+def new_test_views(run: Run, model: Model, source: str | Path, format: str | None, turn: float | None = None) -> Views:
     """A source's test images, or all if it marks none, less those that the run learned from."""
     settings = model.settings
     if format is None and settings.data.format in _NOT_RECOGNISED and is_plain_folder(source):
         format = settings.data.format
-    found = read_subset(source, settings.changed(format=format, categories=()).data)
+    options = settings.data.reading._replace(lenient=True, turn=turn)
+    found = read_subset(source, settings.changed(format=format, categories=()).data, options)
     manifest, own = grid_rows(found, settings), run.read_manifest()
     if has(own, "pose"):
         manifest = with_poses_of(manifest, names(own["pose"]))
@@ -78,11 +82,11 @@ def learned_from(run: Run, manifest: pd.DataFrame) -> pd.Series:
     own = run.read_manifest()
     used, held_out = own["split"].isin(("train", "val")), own["split"].isin(HELD_OUT)
     theirs, ours = _described(manifest.assign(file_bytes=file_sizes(manifest))), _described(own)
-    known = _keys(theirs, "path", "drawn_frame").isin(_keys(ours, "path", "drawn_frame")[used])
+    known = _keys(theirs, "path", "inner_frame").isin(_keys(ours, "path", "inner_frame")[used])
     shared = [name for name in ("category", "object") if has(own, name) and has(manifest, name)]
-    alike, own_alike = (_keys(table, "name", "file_bytes", "drawn_frame", *shared) for table in (theirs, ours))
-    known |= alike.isin(own_alike[used]) & ~_keys(theirs, "path", "drawn_frame").isin(
-        _keys(ours, "path", "drawn_frame")[held_out]
+    alike, own_alike = (_keys(table, "name", "file_bytes", "inner_frame", *shared) for table in (theirs, ours))
+    known |= alike.isin(own_alike[used]) & ~_keys(theirs, "path", "inner_frame").isin(
+        _keys(ours, "path", "inner_frame")[held_out]
     )
     if "object" in shared:
         whole = used & own["object"].notna() & ~own["object"].isin(own["object"][held_out])
@@ -99,8 +103,7 @@ def parent_of(run: Run) -> Run | None:
 
 
 def _described(manifest: pd.DataFrame) -> pd.DataFrame:
-    frame = column(manifest, "frame").where(column(manifest, "draw").notna())
-    return manifest.assign(name=manifest["path"].str.rpartition("/")[2], drawn_frame=frame)
+    return manifest.assign(name=manifest["path"].str.rpartition("/")[2], inner_frame=inner_frames(manifest))
 
 
 def _keys(manifest: pd.DataFrame, *columns: str) -> pd.Series:

@@ -14,8 +14,8 @@ from eval.scores import score
 from eval.search import Hit, examples, search
 from eval.views import Views
 from pairs.errors import InputError
-from pairs.files import check_output
-from pairs.manifest import column
+from pairs.files import check_output, is_video
+from pairs.manifest import column, inner_frames
 from pairs.progress import warn
 from pairs.readers import read_images
 from pairs.readers.listing import absolute
@@ -53,7 +53,10 @@ def retrieve(
         sides.append(Side(name, model.settings, asked, searched, score(tests[number]) if tests and out else None))
     if out is not None:
         write_retrieval_page(out, sides, min(k, MOST_NEIGHBOURS_SHOWN), MOST_QUERIES_SHOWN)
-    results: list[dict[str, object]] = [{"query": path} for path in sides[0].queries.table["path"]]
+    results: list[dict[str, object]] = [
+        {"query" if key == "path" else key: value for key, value in address.items()}
+        for address in sides[0].queries.addresses
+    ]
     for key, side in zip(("neighbours", "against"), sides, strict=False):
         for result, hits in zip(results, search(side.queries, side.gallery, k), strict=True):
             result[key] = _listed(hits, side.gallery)
@@ -77,19 +80,22 @@ def _test_views(runs: list[Run], models: list[Model]) -> list[Views]:
 
 def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Gallery) -> Gallery:
     """A query that is in the gallery takes its labels from there."""
-    paths: list[str] = []
-    for query in queries:
-        paths += (
-            list(read_images(query).manifest["path"]) if Path(query).is_dir() else [absolute(str(query), Path.cwd())]
-        )
-    table = pd.DataFrame({"path": paths}).merge(gallery.table.drop_duplicates("path"), on="path", how="left")
-    return encode_manifest(model, table, strict=True)
+    parts = [
+        read_images(query, None, model.settings.data.reading_others).manifest
+        if Path(query).is_dir() or is_video(str(query))
+        else pd.DataFrame({"path": [absolute(str(query), Path.cwd())]})
+        for query in queries
+    ]
+    asked = pd.concat([pd.DataFrame({"path": part["path"], "frame": inner_frames(part)}) for part in parts])
+    known = gallery.table.assign(frame=inner_frames(gallery.table))
+    return encode_manifest(model, asked.merge(known, on=["path", "frame"], how="left"), strict=True)
 
 
 def _listed(hits: list[Hit], gallery: Gallery) -> list[dict[str, object]]:
-    labels = {name: column(gallery.table, name) for name in ("path", "category", "object")}
+    labels = {name: column(gallery.table, name) for name in ("category", "object")}
     return [
-        {name: values[hit.place] for name, values in labels.items() if pd.notna(values[hit.place])}
+        gallery.addresses[hit.place]
+        | {name: values[hit.place] for name, values in labels.items() if pd.notna(values[hit.place])}
         | {"distance": hit.distance}
         for hit in hits
     ]

@@ -7,6 +7,7 @@ import numpy as np
 from discnn.data import Data
 from discnn.model import Model
 from eval.accuracy import accuracy_figures, cell_figures
+from eval.angles import angle_figures
 from eval.figures import Figure
 from eval.retrieval import ANGLE_BANDS, class_distances, distance_ratio, recall_figures
 from eval.views import Views
@@ -35,7 +36,7 @@ def score(views: Views) -> Scores:
     if not len(views):
         return Scores(views, figures)
     figures = accuracy_figures(views) | recall_figures(views.codes.identity, views.table) | figures
-    figures |= cell_figures(views, "seen")
+    figures |= cell_figures(views, "seen") | angle_figures(views)
     by = views.class_column
     if by is None or views.table[by].nunique() > _MOST_CLASSES_FOR_MATRIX:
         return Scores(views, figures)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from discnn.gallery import Gallery
 from eval.retrieval import nearest
-from pairs.manifest import codes, column, directions
+from pairs.manifest import codes, column, directions, inner_frames
 
 SAME_POSE_DEGREES = 30
 Verdict = Literal["right", "near", "wrong", "unknown"]
@@ -37,7 +37,7 @@ def search(queries: Gallery, gallery: Gallery, k: int, code: str = "identity") -
     By pose, the query's own object is left out too: the question is whether the view carries over to others.
     """
     both = pd.concat([queries.table, gallery.table], ignore_index=True)
-    frames = column(both, "frame").where(column(both, "draw").notna()).tolist()
+    frames = inner_frames(both).tolist()
     barred = [pd.factorize(pd.Series(zip(map(os.path.realpath, both["path"]), frames, strict=True)))[0]]
     if code == "pose" and column(gallery.table, "object").nunique() > 1:
         barred.append(codes(both["object"]))

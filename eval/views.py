@@ -1,6 +1,6 @@
 """Images as one model sees them. Every score and every part of a report starts from these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,7 +47,11 @@ class Views:
         place = np.full(len(self.data.manifest), -1)
         place[self.rows] = np.arange(len(self))
         kept = self.data.pairs.within(place >= 0)
-        return Pairs(place[kept.left], place[kept.right], kept.label, kept.labels)
+        return replace(kept, left=place[kept.left], right=place[kept.right])
+
+    def pair_codes(self, places: np.ndarray) -> np.ndarray:
+        """Both pose codes of some ``pairs``, side by side."""
+        return np.hstack([self.codes.pose[side[places]] for side in (self.pairs.left, self.pairs.right)])
 
     @cached_property
     def groups(self) -> np.ndarray:

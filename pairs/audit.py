@@ -1,45 +1,112 @@
 """What is in a source, and what would spoil a run on it."""
 
-from collections.abc import Collection
-from pathlib import Path
+import hashlib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from scipy.stats.contingency import association
 
 from pairs.decoding import decode_rows
 from pairs.errors import InputError, some
 from pairs.images import Framing
-from pairs.manifest import column, has
-from pairs.readers import read_source
-from pairs.splits import split_objects, splits_images
+from pairs.manifest import Source, column, has, image_names
+from pairs.poses import with_poses
+from pairs.splits import split_objects, splits_images, units
 
-_CHECKING = Framing(16, "stretch")
+_CHECKING = Framing(32, "stretch")
+_UNEVEN_FROM = 0.2
 
 
-def inspect(source: str | Path, format: str | None = None, decode: bool = True) -> dict[str, object]:
-    """The format, three counts and a list of problems. With ``decode``, every image is also opened."""
-    found = read_source(source, format)
-    manifest = found.manifest
-    problems = found.problems + label_problems(manifest)
+@dataclass(frozen=True)
+class Audit:
+    """``unevenness`` is Cramér's V of category against pose: 0 if every category has the same mix of poses."""
+
+    source: Source
+    problems: list[str]
+    unevenness: float | None
+
+    def summary(self) -> dict[str, object]:
+        manifest = self.source.manifest
+        return {
+            "format": self.source.format,
+            "images": len(manifest),
+            "categories": column(manifest, "category").nunique(),
+            "objects": column(manifest, "object").nunique(),
+            **({} if self.unevenness is None else {"pose_unevenness": round(self.unevenness, 3)}),
+            "problems": self.problems,
+        }
+
+
+def audit(source: Source, decode: bool = True) -> Audit:
+    """With ``decode``, every image is also opened."""
+    manifest = source.manifest
+    problems = source.problems + label_problems(manifest)
     try:
         split_objects(manifest, seed=0)
     except InputError as error:
         problems.append(str(error))
     if decode:
-        results = decode_rows(manifest, _CHECKING)
-        problems += unreadable([str(result) for result in results if isinstance(result, InputError)])
-    return {
-        "format": found.format,
-        "images": len(manifest),
-        "categories": column(manifest, "category").nunique(),
-        "objects": column(manifest, "object").nunique(),
-        "problems": problems,
-    }
+        results = [one if isinstance(one, InputError) else digest(one) for one in decode_rows(manifest, _CHECKING)]
+        problems += unreadable([str(one) for one in results if isinstance(one, InputError)])
+        problems += duplicates(manifest, [None if isinstance(one, InputError) else one for one in results])
+    counts = cell_counts(manifest)
+    unevenness = None if counts is None else float(association(counts))
+    if counts is not None and (unevenness or 0) >= _UNEVEN_FROM:
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.to_numpy().sum()
+        thin = (counts / expected).stack().sort_values(kind="stable")
+        cells = (f"{name} at {pose} ({counts.loc[name, pose]})" for name, pose in thin.index[thin < 0.5])
+        problems.append(
+            f"Categories cover poses unevenly (Cramér's V {unevenness:.2f}), so a network can guess the category "
+            f"from the pose. Add views of: {some(cells, 10) or 'the rarer poses of each category'}."
+        )
+    return Audit(source, problems, unevenness)
+
+
+def cell_counts(manifest: pd.DataFrame) -> pd.DataFrame | None:
+    """Images of each category in each pose class, if there are two or more of both."""
+    try:
+        counts = pd.crosstab(column(manifest, "category"), with_poses(manifest)["pose"])
+    except InputError:
+        return None
+    return counts if min(counts.shape) > 1 else None
 
 
 def unreadable(reasons: Collection[str]) -> list[str]:
     if not reasons:
         return []
-    return [f"{some(reasons, 10)}. Images left out: {len(reasons):,}. Replace or remove them."]
+    return [f"{some(dict.fromkeys(reasons), 10)}. Images left out: {len(reasons):,}. Replace or remove them."]
+
+
+def digest(pixels: np.ndarray) -> bytes:
+    return hashlib.sha256(pixels.tobytes()).digest()[:12]
+
+
+def duplicates(manifest: pd.DataFrame, digests: Iterable[bytes | None], leaks_only: bool = False) -> list[str]:
+    """Pictures that occur twice. ``digests`` has one for each row, or None to pass it over."""
+    picture = pd.Series(list(digests), manifest.index, dtype=object).dropna()
+    picture = picture[picture.duplicated(keep=False)]
+    rows = manifest.loc[picture.index]
+    split = column(rows, "split").mask(column(rows, "split") == "unused")
+    torn = split.groupby(picture).transform("nunique") > 1
+
+    def listed(chosen: pd.Series) -> str:
+        return some(image_names(rows)[chosen].groupby(picture[chosen], sort=False).agg(" = ".join), 5)
+
+    problems = []
+    if torn.any():
+        problems.append(
+            f"The same picture is in two splits, which inflates the scores: {listed(torn)}. Keep one of each."
+        )
+    # A video that rests for a moment repeats a frame, and that does no harm.
+    repeated = ~torn & (rows["path"].groupby(picture).transform("nunique") > 1)
+    if repeated.any() and not leaks_only:
+        problems.append(
+            f"These images are duplicates: {listed(repeated)}. Keep one of each, since copies under two objects "
+            "can end up in two splits."
+        )
+    return problems
 
 
 def label_problems(manifest: pd.DataFrame) -> list[str]:
@@ -50,14 +117,11 @@ def label_problems(manifest: pd.DataFrame) -> list[str]:
             "Every category is one object, so images are held out in place of objects: scores describe new "
             "views of known objects."
         )
-    elif has(manifest, "category", "object"):
-        groups = manifest.groupby("category")["object"]
-        alone = (groups.nunique() == 1) & (groups.count() == groups.size())
-        if alone.any():
-            problems.append(
-                f"A category with one object cannot be both trained and tested: {some(alone.index[alone], 10)}. "
-                "Add a second object."
-            )
+    elif has(manifest, "category") and (alone := units(manifest).groupby(manifest["category"]).nunique() == 1).any():
+        problems.append(
+            f"A category with one object cannot be both trained and tested: {some(alone.index[alone], 10)}. "
+            "Add a second object."
+        )
     for name in ("category", "object", "pose"):
         values = pd.Series(column(manifest, name).dropna().unique(), dtype=object)
         alike = values[values.map(lambda value: "".join(value.casefold().split())).duplicated(keep=False)]

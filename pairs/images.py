@@ -86,11 +86,16 @@ def load(path: str | Path, framing: Framing) -> np.ndarray:
     return square(decode(path, framing.size), framing)
 
 
-def mask_box(path: str | Path) -> Box:
-    """Left, top, right and bottom of what a mask marks. Masks are 0 or 1 as often as 0 or 255."""
+def read_mask(path: str | Path) -> np.ndarray:
+    """Booleans (height, width). Masks are 0 or 1 as often as 0 or 255."""
     with _opened(path) as image:
         mask = np.asarray(ImageOps.exif_transpose(image).convert("L"))
-    box = Image.fromarray(mask > mask.max() // 2).getbbox()
+    return mask > mask.max() // 2
+
+
+def mask_box(path: str | Path) -> Box:
+    """Left, top, right and bottom of what a mask marks."""
+    box = Image.fromarray(read_mask(path)).getbbox()
     if box is None:
         raise InputError(f"Cannot crop by {path} (the mask is empty)")
     return box

@@ -8,12 +8,14 @@ import pandas as pd
 from natsort import index_natsorted, ns
 
 from pairs.errors import InputError, some
-from pairs.files import file_stamp
+from pairs.files import file_stamp, is_video
 
 TEXT_COLUMNS = ("path", "category", "object", "sequence", "pose", "mask", "crop", "draw", "split")
-INTEGER_COLUMNS = ("frame", "camera", "rotation", "background", "light", "focus")
+INTEGER_COLUMNS = ("frame", "step", "camera", "rotation", "background", "light", "focus")
 ANGLE_COLUMNS = ("azimuth", "elevation")
-COLUMNS = TEXT_COLUMNS + INTEGER_COLUMNS + ANGLE_COLUMNS
+INTRINSICS = ("fx", "fy", "cx", "cy", "fov")
+REAL_COLUMNS = ANGLE_COLUMNS + INTRINSICS
+COLUMNS = TEXT_COLUMNS + INTEGER_COLUMNS + REAL_COLUMNS
 SPLITS = ("train", "val", "test", "unseen", "unused")
 SPLIT_NAMES = {name: name for name in SPLITS} | {
     "training": "train",
@@ -69,6 +71,16 @@ def directions(manifest: pd.DataFrame) -> np.ndarray:
     return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation) + 0 * azimuth], axis=1)
 
 
+def inner_frames(manifest: pd.DataFrame) -> pd.Series:
+    """The frame of each row whose file holds many images, as a video does. With the path, it addresses the image."""
+    return column(manifest, "frame").where(column(manifest, "draw").notna() | manifest["path"].map(is_video))
+
+
+def image_names(manifest: pd.DataFrame) -> pd.Series:
+    """How a message names each row's image."""
+    return manifest["path"] + inner_frames(manifest).astype(object).map(" frame {}".format, "ignore").fillna("")
+
+
 def file_sizes(manifest: pd.DataFrame) -> pd.Series:
     """The size in bytes of each row's file, as text, and empty for a file that is missing."""
     sizes = {path: str(stamp[0]) for path in manifest["path"].unique() if (stamp := file_stamp(path))}
@@ -98,13 +110,27 @@ def normalise(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def number_frames(manifest: pd.DataFrame) -> pd.DataFrame:
-    """Number each sequence's images 0, 1, 2 ... in the natural order of their paths."""
-    ordered = manifest.iloc[index_natsorted(manifest["path"], alg=ns.PATH | ns.IGNORECASE)]
-    return manifest.assign(frame=ordered.groupby("sequence").cumcount().astype("Int64"))
+    """Number each sequence's image files 0, 1, 2 ... in the natural order of their paths."""
+    stills = manifest[~manifest["path"].map(is_video)]
+    ordered = stills.iloc[index_natsorted(stills["path"], alg=ns.PATH | ns.IGNORECASE)]
+    numbers = ordered.groupby("sequence").cumcount().astype("Int64")
+    return manifest.assign(frame=column(manifest, "frame").fillna(numbers))
+
+
+def with_turn(manifest: pd.DataFrame, degrees: float) -> pd.DataFrame:
+    """Azimuths for sequences that turn evenly: 0 at the first frame, and ``degrees`` one frame after the last."""
+    if has(manifest, "azimuth"):
+        raise InputError("This source gives its own azimuths. Leave out --turn.")
+    if not has(manifest, "sequence", "frame"):
+        raise InputError("--turn needs frames in order: videos, object/*.jpg, or a manifest with object and frame.")
+    place = column(manifest, "step").fillna(manifest["frame"]).astype(float)
+    takes = place.groupby([manifest["sequence"], column(manifest, "camera").fillna(-1)])
+    first, last, count = (takes.transform(how) for how in ("min", "max", "count"))
+    return manifest.assign(azimuth=(degrees * (place - first) / (last - first) * (count - 1) / count % 360).round(6))
 
 
 def _dtype(name: str) -> str:
-    return "Int64" if name in INTEGER_COLUMNS else "float64" if name in ANGLE_COLUMNS else "object"
+    return "Int64" if name in INTEGER_COLUMNS else "float64" if name in REAL_COLUMNS else "object"
 
 
 def _qualified(manifest: pd.DataFrame, name: str, within: str) -> pd.Series:

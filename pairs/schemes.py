@@ -32,12 +32,16 @@ SCHEMES = (*ILAB_MOVES, "gaps:N,N,...", "neighbours")
 
 @dataclass(frozen=True)
 class Pairs:
-    """``left`` and ``right`` are manifest rows and ``label`` indexes ``labels``; each has shape (pairs,)."""
+    """``left`` and ``right`` are manifest rows and ``label`` indexes ``labels``; each has shape (pairs,).
+
+    Pairs from a motion file have the label -1, and ``rotation``: (pairs, 3) rotation vectors, NaN where unreliable.
+    """
 
     left: np.ndarray
     right: np.ndarray
     label: np.ndarray
     labels: list[str]
+    rotation: np.ndarray | None = None
 
     @classmethod
     def none(cls) -> "Pairs":
@@ -50,7 +54,8 @@ class Pairs:
     def within(self, rows: np.ndarray) -> "Pairs":
         """The pairs with both views among ``rows``, a boolean for each manifest row."""
         keep = rows[self.left] & rows[self.right]
-        return Pairs(self.left[keep], self.right[keep], self.label[keep], self.labels)
+        rotation = None if self.rotation is None else self.rotation[keep]
+        return Pairs(self.left[keep], self.right[keep], self.label[keep], self.labels, rotation)
 
 
 def make_pairs(manifest: pd.DataFrame, scheme: str, neighbour_degrees: float = 50.0) -> Pairs:
@@ -127,7 +132,7 @@ def _gaps(views: pd.DataFrame, gaps: list[int]) -> Pairs:
         for c in sorted(camera.unique())
         for gap in gaps
     }
-    return _join(views.assign(camera=camera), "frame", moves)
+    return _join(views.assign(camera=camera, frame=column(views, "step").fillna(views["frame"])), "frame", moves)
 
 
 def _neighbours(views: pd.DataFrame, degrees: float) -> Pairs:

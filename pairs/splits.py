@@ -39,7 +39,7 @@ def split_objects(
         if given.isin(["train", "val", "test", "unseen"]).any() or given.notna().all():
             return given.fillna("train")
         return given.fillna(_split_blocks(manifest[given.isna()], rng, test_share, val_share))
-    unit = _units(manifest)
+    unit = units(manifest)
     used = given.mask(given == "unused").replace("unseen", "test")
     if (torn := used.groupby(unit).transform("nunique") > 1).any():
         named = column(manifest, "object").fillna(column(manifest, "sequence"))
@@ -60,7 +60,7 @@ def split_objects(
     return unit.map(split).astype(object).mask(given.isin(["unused", "unseen"]), given)
 
 
-def _units(manifest: pd.DataFrame) -> pd.Series:
+def units(manifest: pd.DataFrame) -> pd.Series:
     """A number for each object, or else sequence, or else image."""
     unit = np.arange(len(manifest))
     for name in ("sequence", "object"):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ def find_header(text: str, name: str) -> tuple[int, str] | None:
     """The line number (from 0) and the separator of the first line that has a column called ``name``."""
     for number, line in enumerate(text.split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]):
         for separator in _SEPARATORS:
-            if name in (_heading(cell) for cell in line.split(separator)):
+            if name in (heading(cell) for cell in line.split(separator)):
                 return number, separator
     return None
 
@@ -63,7 +64,7 @@ def parse_table(text: str, path: Path, key: str) -> pd.DataFrame:
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, row {line}: {error}. Check the quotation marks there.") from None
-    header = [_heading(cell) for cell in rows.pop(skipped + 1)]
+    header = [heading(cell) for cell in rows.pop(skipped + 1)]
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{path} has more than one column called {some(twice)}. Keep one of each.")
     width = max(place for place, name in enumerate(header) if name) + 1
@@ -75,7 +76,7 @@ def parse_table(text: str, path: Path, key: str) -> pd.DataFrame:
     kept = {
         number: [_unescaped(cell) or None for cell in cells[:width]] + [None] * (width - len(cells))
         for number, cells in rows.items()
-        if any(cells) and [_heading(cell) for cell in cells] != header
+        if any(cells) and [heading(cell) for cell in cells] != header
     }
     table = pd.DataFrame(list(kept.values()), index=list(kept), columns=header[:width], dtype=object)
     return table.loc[:, table.columns != ""]
@@ -90,8 +91,9 @@ def write_table(table: pd.DataFrame, target: Path) -> None:
         safe.to_csv(partial, index=False, errors="backslashreplace")
 
 
-def _heading(cell: str) -> str:
-    return _unescaped(cell.strip().strip('"').strip()).casefold()
+def heading(cell: str) -> str:
+    words = _unescaped(cell.strip().strip('"').strip()).split()
+    return unicodedata.normalize("NFC", " ".join(words)).casefold()
 
 
 def _escaped(cell: object) -> object:

@@ -35,6 +35,8 @@ class Backbone:
     head_std: float | None = None
     # The channel means and spreads, on a scale of 0 to 1, that pretrained weights expect.
     pixel_scale: tuple[Sequence[float], Sequence[float]] | None = None
+    # How many of the first features describe the whole image, where the rest describe its parts.
+    whole: int | None = None
 
 
 def feature_count(stages: nn.Sequential, name: str, size: int) -> int:

@@ -1,9 +1,11 @@
 """Hugging Face vision models as backbones. They need the ``hf`` extra."""
 
 import json
+import math
 from collections import OrderedDict
 from types import ModuleType
 
+import torch
 from torch import Tensor, nn
 
 from discnn.backbones.base import Backbone, Preprocessing, feature_count
@@ -14,19 +16,26 @@ from pairs.errors import InputError
 class Body(nn.Module):
     """One vector an image: the class token where there is one, and otherwise the mean over positions.
 
-    The library's own pooler is passed over, since some checkpoints leave it untrained.
+    With ``quarters``, the mean over each quarter of the image follows it. The library's own pooler is passed over,
+    since some checkpoints leave it untrained.
     """
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, quarters: bool) -> None:
         super().__init__()
-        self.model = getattr(model, "vision_model", model)
+        self.model, self._quarters = getattr(model, "vision_model", model), quarters
         self._has_token = any("cls_token" in name or "class_embedding" in name for name in self.model.state_dict())
 
     def forward(self, pixels: Tensor) -> Tensor:
-        hidden = self.model(pixel_values=pixels).last_hidden_state
-        if hidden.ndim == 4:
-            return hidden.mean(dim=(2, 3))
-        return hidden[:, 0] if self._has_token else hidden.mean(dim=1)
+        hidden = places = self.model(pixel_values=pixels).last_hidden_state
+        if hidden.ndim == 3:
+            side = math.isqrt(hidden.shape[1])
+            places = hidden[:, -(side**2) :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        whole = hidden[:, 0] if self._has_token and hidden.ndim == 3 else places.mean(dim=(2, 3))
+        if not self._quarters:
+            return whole
+        half = (places.shape[2] + 1) // 2
+        ends = slice(half), slice(-half, None)
+        return torch.cat([whole, *(places[:, :, y, x].mean(dim=(2, 3)) for y in ends for x in ends)], dim=1)
 
 
 def _transformers() -> ModuleType:
@@ -76,6 +85,8 @@ def from_hub(settings: NetworkSettings, size: int, fetch: bool) -> Backbone:
             )
     except OSError as error:
         raise InputError(f"Cannot download {settings.backbone}. Check the connection. ({error})") from None
-    stages = nn.Sequential(OrderedDict(body=Body(model.float()), top=nn.Sequential(nn.Dropout(settings.dropout))))
+    body = Body(model.float(), settings.adapter)
+    stages = nn.Sequential(OrderedDict(body=body, top=nn.Sequential(nn.Dropout(settings.dropout))))
     features = feature_count(stages, settings.backbone, size)
-    return Backbone(stages, features, {"body": "body"}, pixel_scale=(stored["mean"], stored["std"]))
+    scale, whole = (stored["mean"], stored["std"]), features // 5 if settings.adapter else None
+    return Backbone(stages, features, {"body": "body"}, pixel_scale=scale, whole=whole)

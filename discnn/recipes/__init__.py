@@ -37,7 +37,7 @@ def validate(values: Mapping[str, object]) -> Settings:
     lists = {
         name: [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
         for name, value in values.items()
-        if isinstance(value, str) and name in ("categories", "ilab_categories")
+        if isinstance(value, str) and name in ("categories", "ilab_categories", "columns")
     }
     try:
         settings = Settings.of({**values, **lists})
@@ -84,7 +84,7 @@ def _chain(recipe: str, folder: Path = Path(), below: tuple[Path, ...] = ()) -> 
     if strange := methods.keys() - METHODS.keys():
         raise unknown(f"method in {path}", min(strange), METHODS)
     flat = flatten({key: value for key, value in tree.items() if key not in _RECORDS}, str(path))
-    for name in ("test_instances", "start"):
+    for name in ("test_instances", "start", "motion"):
         if flat.get(name):
             flat[name] = str(path.parent / str(flat[name]))
     own = flat, {method: flatten(part, str(path)) for method, part in methods.items()}

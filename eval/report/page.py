@@ -5,11 +5,16 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from pairs.decoding import decode_rows
+from pairs.errors import InputError
 from pairs.files import write_text
+from pairs.images import Framing
 
+_TILE_PIXELS = 112
 _THUMBNAIL = 128
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -35,3 +40,9 @@ def thumbnail(pixels: np.ndarray) -> str:
     image = Image.fromarray(pixels)
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     return data_uri(np.asarray(image), "jpeg")
+
+
+def thumbnails(manifest: pd.DataFrame) -> list[str]:
+    """A picture for each row, empty for one that cannot be read."""
+    decoded = decode_rows(manifest, Framing(_TILE_PIXELS))
+    return ["" if isinstance(pixels, InputError) else thumbnail(pixels) for pixels in decoded]

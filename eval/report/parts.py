@@ -9,17 +9,13 @@ import pandas as pd
 
 from discnn.gallery import Gallery
 from eval.figures import Figure
-from eval.report.page import data_uri, thumbnail
+from eval.report.page import data_uri, thumbnails
 from eval.retrieval import FAR_DEGREES
 from eval.scores import Scores
 from eval.search import judge, search
-from pairs.decoding import decode_rows
-from pairs.errors import InputError
-from pairs.images import Framing
-from pairs.manifest import names
+from pairs.manifest import image_names, names
 
 _MOST_LABELLED_CLASSES = 24
-_TILE_PIXELS = 112
 _INK = np.array([31, 95, 166])
 MEANINGS = {
     "unseen_geomean": ("Unseen cells", "Geometric mean of category and pose accuracy on combinations never trained."),
@@ -44,6 +40,8 @@ MEANINGS = {
         "Transformation accuracy",
         "The pose codes of a pair name its change of view.",
     ),
+    "viewpoint_error_degrees": ("Viewpoint error", "Mean angle between the predicted and the true viewing direction."),
+    "rotation_error_degrees": ("Rotation error", "Mean angle between a pair's predicted and true rotation."),
     "distance_ratio": ("Distance ratio", "Distance between classes over distance within them."),
 }
 
@@ -58,7 +56,7 @@ class Headline:
 
 
 def headline(name: str, figure: Figure) -> Headline:
-    shown = "{:.2f}".format if name == "distance_ratio" else "{:.1%}".format
+    shown = ("{:.2f}" if name == "distance_ratio" else "{:.1f}°" if name.endswith("degrees") else "{:.1%}").format
     chance = None if figure.chance is None else shown(figure.chance)
     interval = figure.interval and " to ".join(map(shown, figure.interval))
     return Headline(*MEANINGS.get(name, (name, "")), shown(figure.value), chance, interval)
@@ -121,7 +119,7 @@ class Tile:
 
 def tile(gallery: Gallery, place: int, verdict: str = "query", distance: float | None = None) -> Tile:
     row = gallery.table.iloc[place]
-    name = PurePosixPath(row["path"]).name
+    name = PurePosixPath(image_names(gallery.table.iloc[[place]]).iloc[0]).name
     caption = next((row[key] for key in ("object", "category") if pd.notna(row.get(key))), name)
     return Tile(caption, name if distance is None else f"{name}, distance {distance:.3g}", verdict)
 
@@ -139,6 +137,5 @@ def strips(queries: Gallery, gallery: Gallery, k: int, code: str) -> list[list[t
             ]
         )
         shown += [query, *found]
-    decoded = decode_rows(pd.concat(shown), Framing(_TILE_PIXELS))
-    pictures = iter(["" if isinstance(pixels, InputError) else thumbnail(pixels) for pixels in decoded])
+    pictures = iter(thumbnails(pd.concat(shown)))
     return [[(one, next(pictures)) for one in row] for row in rows]

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from pairs.errors import InputError, unknown
-from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_image
-from pairs.manifest import Source, normalise
+from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_image, is_video
+from pairs.manifest import Source, has, normalise, with_turn
 from pairs.readers import biased_cars, coil, eth80, folders, ilab, imagenet, mnist, rgbd, spreadsheet
 from pairs.readers.listing import Listing
+from pairs.readers.options import Options
 from pairs.table import find_header, read_text
+from pairs.videos import sample_frames
 
 
 class Reader(NamedTuple):
@@ -33,36 +36,49 @@ READERS = {
     "folders": Reader(partial(folders.read, layout="folders")),
     "objects": Reader(partial(folders.read, layout="objects")),
     "classes": Reader(partial(folders.read, layout="classes")),
+    "videos": Reader(folders.read_any),
     "images": Reader(folders.read_images),
 }
 FORMATS = (*READERS, "manifest")
 
 
-def read_source(source: str | Path, format: str | None = None, part: ilab.Part | None = None) -> Source:
-    """Read a folder, a manifest or a text file of image paths. No image is opened. ``part`` narrows iLab."""
-    found = _read(source, format, keep_all=False, part=part)
-    return found if part is None else part.of(found)
+def read_source(source: str | Path, format: str | None = None, options: Options | None = None) -> Source:
+    """Read a folder, a manifest or a text file of paths. No image is opened, and of a video only the header."""
+    return _read(source, format, options or Options(), keep_all=False)
 
 
-def read_images(source: str | Path, format: str | None = None) -> Source:
+def read_images(source: str | Path, format: str | None = None, options: Options | None = None) -> Source:
     """The same, for images that need no labels: a folder's are all kept, however they are arranged."""
-    return _read(source, format, keep_all=True)
+    return _read(source, format, options or Options(), keep_all=True)
 
 
-def _read(source: str | Path, format: str | None, keep_all: bool, part: ilab.Part | None = None) -> Source:
+def _read(source: str | Path, format: str | None, options: Options, keep_all: bool) -> Source:
     path = Path(os.path.normpath(Path(source).expanduser().absolute()))
     if format is not None and format not in FORMATS:
         raise unknown("--format", format, FORMATS)
     if not path.exists():
-        raise InputError(f"{source} does not exist. Give a folder of images, a manifest or a list of paths.")
-    if format in (None, "manifest") and (table := _manifest_file(path, insist=format is not None)):
-        return spreadsheet.read(table)
-    listing = _listing(path, part if format in (None, "ilab") else None)
+        raise InputError(f"{source} does not exist. Give a folder of images or videos, a manifest or a list of paths.")
+    if format in (None, "manifest") and (table := _manifest_file(path, format is not None, options)):
+        found = spreadsheet.read(table, options)
+    elif options.columns and not options.lenient:
+        raise InputError(f"--column is for a CSV or TSV manifest, and {source} is none. Leave it out.")
+    else:
+        found = _read_listing(
+            _listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all
+        )
+    if options.turn is not None:
+        found = replace(found, manifest=with_turn(found.manifest, options.turn), scheme="neighbours")
+    return options.part.of(found)
+
+
+def _read_listing(listing: Listing, format: str | None, options: Options, keep_all: bool) -> Source:
     read = _reader(listing, format) or (folders.read_all if keep_all else folders.read_any)
     found = rgbd.read(listing, thin=False) if keep_all and read is rgbd.read else read(listing)
     if found.manifest.empty:
-        raise InputError(f"{source} has {found.format} names, but none is of an image that is used.")
-    return found.with_rows(normalise(found.manifest), *listing.passed_over())
+        raise InputError(f"{listing.origin} has {found.format} names, but none is of an image that is used.")
+    manifest, broken = sample_frames(found.manifest, options.video_frames)
+    found = replace(found, format="videos") if has(manifest, "step") else found
+    return found.with_rows(normalise(manifest), *listing.passed_over(), *broken)
 
 
 def _listing(path: Path, part: ilab.Part | None) -> Listing:
@@ -73,28 +89,32 @@ def _listing(path: Path, part: ilab.Part | None) -> Listing:
 
 
 def is_plain_folder(source: str | Path) -> bool:
-    return Path(source).is_dir() and _manifest_file(Path(source), insist=False) is None
+    return Path(source).is_dir() and _manifest_file(Path(source), False, Options()) is None
 
 
-def _manifest_file(path: Path, insist: bool) -> Path | None:
+def _manifest_file(path: Path, insist: bool, options: Options) -> Path | None:
     if path.is_dir():
         tables = (file for file in sorted(path.iterdir()) if file.name.lower() in ("manifest.csv", "manifest.tsv"))
         return next(tables, path / "manifest.csv" if insist else None)
+    if is_video(path.name):
+        return None
     if is_image(path.name):
         raise InputError(f"{path} is a single image. Give its folder, a manifest or a list of paths.")
     if path.suffix.lower() in UNREAD_SUFFIXES:
         raise InputError(f"discnn does not read {path.suffix} files such as {path}. Convert it to JPEG or PNG.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and give that file.")
-    is_table = insist or path.suffix.lower() in (".csv", ".tsv") or find_header(read_text(path, 2**16), "path")
+    is_table = insist or path.suffix.lower() in (".csv", ".tsv")
+    is_table = is_table or any(find_header(read_text(path, 2**16), key) for key in spreadsheet.path_headings(options))
     return path if is_table else None
 
 
 def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source] | None:
-    if listing.images.empty and not str(format).startswith("mnist"):
+    if listing.media.empty and not str(format).startswith("mnist"):
         if mnist.has_files(listing):
             raise InputError(f"{listing.origin} holds MNIST. Pass --format mnist-position or --format mnist-scale.")
-        raise InputError(f"{listing.origin} holds no images. Their names must end in {' '.join(IMAGE_SUFFIXES)}.")
+        suffixes = " ".join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)
+        raise InputError(f"{listing.origin} holds no images or videos. Their names must end in {suffixes}.")
     if format is not None:
         return READERS[format].read
     known = (reader.read for reader in READERS.values() if reader.recognises and reader.recognises(listing))

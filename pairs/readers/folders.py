@@ -1,16 +1,19 @@
-"""Images whose folders say what they show, with or without ``train/``, ``val/`` and ``test/`` on top."""
+"""Images and videos whose folders say what they show, with or without ``train/``, ``val/`` and ``test/`` on top."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 import pandas as pd
 
 from pairs.errors import InputError, some
+from pairs.files import is_video
 from pairs.manifest import SPLIT_NAMES, Source, normalise, number_frames
 from pairs.readers.listing import Listing
 
 FRAME_SCHEME = "gaps:1,2,4"
+_VOTES_A_VIDEO = 20
 _LEVELS = {
     "folders": ("category", "object", "sequence"),
     "objects": ("object", "sequence"),
@@ -19,16 +22,20 @@ _LEVELS = {
 
 
 def read_any(listing: Listing) -> Source:
-    """Choose among the layouts by how deep the images lie."""
+    """Choose among the layouts by how deep the images lie. A video counts as a folder of its frames."""
     folders, split = _folders(listing)
-    depth = _usual_depth(folders)
-    if depth != 1:
-        return read(listing, "folders") if depth else read_images(listing)
-    if split is not None:
+    depth, filmed = _usual_depth(listing, folders), not listing.videos.empty
+    if depth == 0:
+        return read_images(listing)
+    if depth == 1 and split is not None and not filmed:
         return read(listing, "classes")
-    source = read(listing, "objects")
-    note = "Each folder is taken as one object. If each is a class of many objects, pass --format classes."
-    return source.with_rows(source.manifest, note)
+    source = read(listing, "objects" if depth == 1 else "folders")
+    notes = {
+        (1, False): "Each folder is taken as one object. If each is a class of many objects, pass --format classes.",
+        (2, True): "Each folder is taken as a category, and each video as one object. If each folder is one object, "
+        "filmed several times, pass --format objects.",
+    }
+    return source.with_rows(source.manifest, *([notes[depth, filmed]] if (depth, filmed) in notes else []))
 
 
 def read_all(listing: Listing) -> Source:
@@ -41,36 +48,40 @@ def read_all(listing: Listing) -> Source:
 
 
 def read_images(listing: Listing) -> Source:
-    return Source("images", pd.DataFrame({"path": listing.images}))
+    return Source("images", pd.DataFrame({"path": listing.media}))
 
 
 def read(listing: Listing, layout: str) -> Source:
     levels = _LEVELS[layout]
     folders, split = _folders(listing)
-    depth = _usual_depth(folders)
+    depth = _usual_depth(listing, folders)
     needed = levels[: levels.index("object") + 1] if "object" in levels else levels
     if depth < len(needed) or (depth > len(levels) and layout != "classes"):
         raise InputError(
             f"Expected {'/'.join(needed)}/image below {listing.root}, but most images lie {depth} folders "
             "deep. Name the folder that holds that layout, or list the images in a CSV manifest."
         )
-    fits = folders.map(len) >= 1 if layout == "classes" else folders.map(len) == depth
-    table = pd.DataFrame({"path": listing.images, "split": split})[fits]
+    filmed = listing.media.map(is_video)
+    # An object that was filmed twice has a folder, and one that was filmed once may do without.
+    fits = (folders.map(len) == depth) | (filmed & folders.map(len).between(len(needed), len(levels)))
+    fits = folders.map(len) >= 1 + filmed if layout == "classes" else fits
+    table = pd.DataFrame({"path": listing.media, "split": split})[fits]
     for place, level in enumerate(levels[:depth]):
         table[level] = folders[fits].str[place]
     problems = []
     if not fits.all():
-        problems.append(f"Left out, because not in {'/'.join(levels[:depth])}/: {some(listing.images[~fits])}.")
+        problems.append(f"Left out, because not in {'/'.join(levels[:depth])}/: {some(listing.media[~fits])}.")
     if "object" not in table:
         return Source(layout, table, None, problems)
     return Source(layout, number_frames(normalise(table)), FRAME_SCHEME, problems)
 
 
 def _folders(listing: Listing) -> tuple[pd.Series, pd.Series | None]:
-    """Each image's folders below the root, and its split if the top folders are splits."""
+    """Each file's folders below the root, a video's name among them, and its split if the top folders are splits."""
     start = len(listing.root.rstrip("/")) + 1
-    folders = listing.images.map(lambda path: path[start:].split("/")[:-1])
+    folders = listing.media.map(lambda path: path[start:].split("/")[:-1])
     top = folders.map(lambda parts: parts[0] if parts else "")
+    folders += listing.media.map(lambda path: [PurePosixPath(path).stem] if is_video(path) else [])
     if not (splits := _split_folders(top.unique())):
         return folders, None
     split = top.map(splits).astype(object)
@@ -90,5 +101,7 @@ def _split_folders(names: Iterable[str]) -> dict[str, str]:
     return next((found for found in sets.values() if {"train"} < set(found.values())), {})
 
 
-def _usual_depth(folders: pd.Series) -> int:
-    return int(folders.map(len).mode().min())
+def _usual_depth(listing: Listing, folders: pd.Series) -> int:
+    """A video outvotes the few stills that lie beside it."""
+    votes = listing.media.map(lambda path: _VOTES_A_VIDEO if is_video(path) else 1)
+    return int(votes.groupby(folders.map(len)).sum().idxmax())

@@ -61,7 +61,7 @@ class Part(NamedTuple):
     def of(self, source: Source) -> Source:
         """Any other source than iLab passes through whole."""
         manifest, focus = source.manifest, self.focus
-        if not is_ilab(manifest):
+        if self == Part() or not is_ilab(manifest):
             return source
         notes = []
         if focus is not None and manifest["focus"].nunique() == 1 and manifest["focus"].max() != focus:

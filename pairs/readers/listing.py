@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from pairs.errors import InputError, some
-from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_hidden, is_image, walk
+from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_hidden, is_image, is_video, walk
 from pairs.table import open_text
 
 _SAMPLED_NAMES = 2000
@@ -34,16 +34,26 @@ class Listing:
         """Paths stream past ``wanted``, so that memory goes to the kept ones alone."""
         if path.is_dir():
             return cls(path, path.as_posix(), list(filter(wanted, walk(path))))
+        if is_video(path.name):
+            return cls(path, path.parent.as_posix(), [path.as_posix()])
         with open_text(path) as text:
             lines = (line.strip().strip('"').replace("\\", "/") for line in filter(wanted, text))
             visible = (line for line in lines if line and not _is_hidden_path(line))
             files = sorted({absolute(line, path.parent) for line in visible if not line.startswith("# ")})
-        images = [file for file in files if is_image(file)] or [path.as_posix()]
+        images = [file for file in files if is_image(file) or is_video(file)] or [path.as_posix()]
         return cls(path, posixpath.commonpath([posixpath.dirname(images[i]) for i in (0, -1)]), files)
 
     @cached_property
     def images(self) -> pd.Series:
         return pd.Series([file for file in self.files if is_image(file)], dtype=object)
+
+    @cached_property
+    def videos(self) -> pd.Series:
+        return pd.Series([file for file in self.files if is_video(file)], dtype=object)
+
+    @cached_property
+    def media(self) -> pd.Series:
+        return pd.concat([self.images, self.videos], ignore_index=True)
 
     @cached_property
     def stems(self) -> pd.Series:
@@ -55,8 +65,8 @@ class Listing:
         if self.origin.is_dir():
             files = [file for file in self.files if file.lower().endswith(UNREAD_SUFFIXES)]
         else:
-            files = [file for file in self.files if not is_image(file) and not file.endswith("_loc.txt")]
-        if not files or self.images.empty:
+            files = [file for file in self.files if not (is_image(file) or is_video(file) or file.endswith("_loc.txt"))]
+        if not files or self.media.empty:
             return []
         return [f"Left out, because the name does not end in {' '.join(IMAGE_SUFFIXES)}: {some(files)}."]
 
@@ -67,6 +77,7 @@ class Listing:
         folders carry the meaning.
         """
         sample = self.stems[:: 1 + len(self.stems) // _SAMPLED_NAMES]
+        sample = sample[[not stem.endswith("_mask") or bool(pattern.fullmatch(stem)) for stem in sample]]
         if sum(bool(pattern.fullmatch(stem)) for stem in sample) * 2 <= len(sample):
             return False
         return self.stems.nunique() * 2 > len(self.stems)
@@ -82,8 +93,10 @@ class Listing:
         table = table.assign(path=self.images[fits], stem=self.stems[fits])
         again = table["stem"].duplicated()
         problems = []
-        if not fits.all():
-            problems.append(f"Left out, because not named like {example}: {some(self.images[~fits])}.")
+        if strange := [
+            path for path, stem in zip(self.images[~fits], self.stems[~fits], strict=True) if stem[-5:] != "_mask"
+        ]:
+            problems.append(f"Left out, because not named like {example}: {some(strange)}.")
         if again.any():
             problems.append(f"Left out, because another file has the same name: {some(table['path'][again])}.")
         return table[~again], problems

@@ -1,6 +1,7 @@
 """A user's own manifest, as a CSV or TSV file."""
 
 from difflib import get_close_matches
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -8,37 +9,85 @@ import pandas as pd
 
 from pairs.errors import InputError, some
 from pairs.manifest import (
-    ANGLE_COLUMNS,
     COLUMNS,
     INTEGER_COLUMNS,
+    REAL_COLUMNS,
     SPLIT_NAMES,
     SPLITS,
     Source,
     column,
     has,
+    inner_frames,
     normalise,
     number_frames,
 )
 from pairs.readers.folders import FRAME_SCHEME
 from pairs.readers.listing import absolute
 from pairs.readers.mnist import KINDS
-from pairs.table import parse_table, read_text
+from pairs.readers.options import Options
+from pairs.table import find_header, heading, open_text, parse_table, read_text
+from pairs.videos import sample_frames
 
+MAX_ROWS = 10_000_000
 _NO_NUMBER = {"na", "n/a", "#n/a", "nan", "none", "null", "-", "?"}
 _SYNONYMS = {"class": "category", "label": "category", "instance": "object", "angle": "azimuth"}
+_SYNONYMS |= {"sku": "object", "product": "object", "item": "object", "yaw": "azimuth", "pitch": "elevation"}
 _LARGEST_INTEGER = 10**9
 
 
-def read(path: Path) -> Source:
-    manifest, problems = read_rows(path)
+def read(path: Path, options: Options) -> Source:
+    with open_text(path) as file:
+        for lines in accumulate(text.count("\n") for text in iter(lambda: file.read(2**22), "")):
+            if lines > MAX_ROWS + 1:
+                raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
+    manifest, problems = read_rows(path, options)
     if has(manifest, "sequence") and not any(has(manifest, name) for name in ("frame", "azimuth", "rotation")):
         manifest = number_frames(manifest)
-    return Source("manifest", manifest, _default_scheme(manifest), problems)
+    manifest, broken = sample_frames(manifest, options.video_frames)
+    manifest = normalise(manifest) if has(manifest, "step") else manifest
+    return Source("manifest", manifest, _default_scheme(manifest), problems + broken)
 
 
-def read_rows(path: Path) -> tuple[pd.DataFrame, list[str]]:
+def _mapping(options: Options) -> dict[str, str]:
+    """Our name for each of the user's headings."""
+    mapping = {}
+    for assignment in options.columns:
+        ours, equals, theirs = map(heading, assignment.partition("="))
+        if not (equals and theirs) or ours not in COLUMNS:
+            raise InputError(
+                f"--column {assignment}: write it as in object=SKU, with one of {', '.join(COLUMNS)} first."
+            )
+        if theirs in mapping or ours in mapping.values():
+            raise InputError(f"--column {assignment}: '{ours}' or '{theirs}' is mapped twice. Keep one.")
+        mapping[theirs] = ours
+    return mapping
+
+
+def path_headings(options: Options) -> list[str]:
+    """What the column of paths may be called."""
+    return [theirs for theirs, ours in _mapping(options).items() if ours == "path"] + ["path"]
+
+
+def _renamed(path: Path, options: Options) -> pd.DataFrame:
+    text, mapping = read_text(path), _mapping(options)
+    keys = path_headings(options)
+    key = keys[-1] if options.lenient and not find_header(text, keys[0]) else keys[0]
+    if not find_header(text, key):
+        raise InputError(
+            f"{path} has no column called '{key}'. Add a header row that names it, or say which column holds the "
+            "files, as in --column path=Filename."
+        )
+    table = parse_table(text, path, key)
+    if (absent := [theirs for theirs in mapping if theirs not in table]) and not options.lenient:
+        raise InputError(f"{path} has no column called {some(map(repr, absent))}. It has: {some(table, 20)}.")
+    mapping = {theirs: ours for theirs, ours in mapping.items() if theirs in table}
+    # A column that had one of these names steps aside, and is kept.
+    return table.rename(columns={ours: f"{ours} (unmapped)" for ours in mapping.values()} | mapping)
+
+
+def read_rows(path: Path, options: Options | None = None) -> tuple[pd.DataFrame, list[str]]:
     """The manifest as the file gives it, and its problems."""
-    table = parse_table(read_text(path), path, key="path")
+    table = _renamed(path, options or Options())
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add one row for each image.")
     _require(path, table["path"], table["path"].notna(), "the path is empty. Fill it in or delete the row")
@@ -50,8 +99,8 @@ def read_rows(path: Path) -> tuple[pd.DataFrame, list[str]]:
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
-    address = ["path", "frame"] if has(table, "draw", "frame") else ["path"]
-    _require(path, table["path"], ~table.duplicated(address), "an earlier row has this image. Keep one of them")
+    address = pd.DataFrame({"path": table["path"], "frame": inner_frames(table)})
+    _require(path, table["path"], ~address.duplicated(), "an earlier row has this image. Keep one of them")
     return normalise(table), problems
 
 
@@ -73,7 +122,7 @@ def _parsed(path: Path, cells: pd.Series) -> pd.Series:
         return _chosen(path, cells, {"mask": "mask"}, "crop must be 'mask' or empty")
     if cells.name == "draw":
         return _chosen(path, cells, {kind: kind for kind in KINDS}, f"draw must be {' or '.join(KINDS)}, or empty")
-    return _numbers(path, cells) if cells.name in INTEGER_COLUMNS + ANGLE_COLUMNS else cells
+    return numbers(path, cells) if cells.name in INTEGER_COLUMNS + REAL_COLUMNS else cells
 
 
 def _chosen(path: Path, cells: pd.Series, choices: dict[str, str], complaint: str) -> pd.Series:
@@ -82,7 +131,7 @@ def _chosen(path: Path, cells: pd.Series, choices: dict[str, str], complaint: st
     return values
 
 
-def _numbers(path: Path, cells: pd.Series) -> pd.Series:
+def numbers(path: Path, cells: pd.Series) -> pd.Series:
     text = cells.fillna("").astype(str).str.lower()
     empty = text.isin(_NO_NUMBER | {""})
     text = text.str.rstrip("° ").str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
@@ -116,7 +165,10 @@ def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
             *get_close_matches(name, absent, 1, 0.75),
         ]
         if meant := next((guess for guess in guesses if guess in absent), None):
-            problems.append(f"{path}: the column '{name}' is not used. If it holds the {meant}, rename it '{meant}'.")
+            problems.append(
+                f"{path}: the column '{name}' is not used. If it holds the {meant}, "
+                f"rename it '{meant}' or pass --column '{meant}={name}'."
+            )
     return problems
 
 

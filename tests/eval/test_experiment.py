@@ -11,7 +11,7 @@ from eval.experiment import evaluate, train
 from eval.retrieve import retrieve
 from pairs.errors import InputError
 from pairs.images import Framing, load
-from pairs.render import render_turntable
+from pairs.render import render
 from tests.toys import make_toys, tiny
 
 
@@ -111,7 +111,7 @@ def test_coil_trains_without_categories(real, tmp_path):
 
 
 def test_the_rgbd_recipe_runs_a_trial_on_rendered_frames(tmp_path):
-    render_turntable(tmp_path / "set", layout="rgbd", size=16, images=7 * 72).unlink()
+    render(tmp_path / "set", layout="rgbd", size=16, images=7 * 72).unlink()
     (tmp_path / "trials.txt").write_text("****** trial 1 ******\ncar_1\n\n****** trial 2 ******\ncar_2\n")
     settings = tiny("discnn-rgbd", size=67, width=1, test_instances=str(tmp_path / "trials.txt"), trial=2)
     run = train(tmp_path / "set", tmp_path / "run", settings)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pairs.audit import inspect
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
 from pairs.images import Framing
 from pairs.readers import biased_cars, ilab, mnist, read_images, read_source, rgbd
-from tests.toys import listed, save
+from pairs.readers.options import Options
+from tests.toys import inspect, listed, save
 
 ILAB_2M = "lists/ilab/val_list_ilab_comps_30_seen_shuffled_1.txt"
 
@@ -52,7 +52,7 @@ def test_ilab_2m_copies_are_one_object_and_separate_sequences(tmp_path):
 
 
 def test_real_ilab_2m_names_survive_the_papers_focus_filter(real):
-    source = read_source(real / ILAB_2M, part=ilab.Part(["car", "tank"], light=0, focus=1, first_background=7))
+    source = read_source(real / ILAB_2M, options=Options(ilab.Part(["car", "tank"], 0, 1, 7)))
     assert set(source.manifest["category"]) == {"car", "tank"}
     assert set(source.manifest["camera"]) == {0, 2, 4, 7, 9}
     assert set(source.manifest["rotation"]) == {1, 2, 3, 4, 6, 7}
@@ -78,7 +78,9 @@ def test_the_discnn_subset_of_ilab_20m(real, tmp_path):
 def test_dropping_names_as_they_are_read_gives_the_same_part(tmp_path, part):
     factors = product(("car", "f1car", "van"), (6, 7), (0, 10), (0, 1), (1, 2))
     names = listed(tmp_path, ["x-c0/{}-i0001-b{:04}-c{:02}-r00-l{}-f{}.png".format(*one) for one in factors])
-    pd.testing.assert_frame_equal(read_source(names, part=part).manifest, part.of(read_source(names)).manifest)
+    pd.testing.assert_frame_equal(
+        read_source(names, None, Options(part)).manifest, part.of(read_source(names)).manifest
+    )
 
 
 def test_rgbd_names_are_parsed_from_the_right_and_thinned_by_number(tmp_path):

@@ -1,14 +1,17 @@
+import json
+
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pairs.audit import inspect
 from pairs.errors import InputError
 from pairs.readers import read_source
 from pairs.table import parse_table, write_table
+from tests.toys import inspect
 
 CLEAN = "path,category,object,azimuth\nimg/a.png,NA,007,22.5\nimg/b.png,café,8,-45\n"
+CLEAN += "img/杯.png,NA,007,45\nimg/я.png,NA,7,0\n"
 SAVED_AS = {
     "semicolons": CLEAN.replace(",", ";").replace("22.5", "22,5"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -37,8 +40,23 @@ def test_text_stays_text(tmp_path):
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_a_saved_form_reads_as_the_clean_file(tmp_path, form):
+def test_a_saved_form_reads_as_the_clean_file(tmp_path, command, form):
     pd.testing.assert_frame_equal(read(tmp_path, SAVED_AS[form]).manifest, read(tmp_path, CLEAN).manifest)
+    answers = []
+    for text in (CLEAN, SAVED_AS[form]):
+        read(tmp_path, text)
+        answers.append([json.loads(command(name, tmp_path / "m.csv", "--json")[1]) for name in ("inspect", "pairs")])
+    assert answers[0] == answers[1]
+    assert (answers[0][0]["objects"], answers[0][1]) == (3, {"labels": 1, "pairs": 1, "images": 4})
+
+
+def test_users_map_their_own_column_names(tmp_path, command):
+    read(tmp_path, CLEAN)
+    clean = command("pairs", tmp_path / "m.csv", "--json")
+    (tmp_path / "m.csv").write_text(CLEAN.replace("path", "File Name").replace("object", "SKU"), encoding="utf-8")
+    arguments = "pairs", tmp_path / "m.csv", "--json", "--column", "path=file name", "--column"
+    assert command(*arguments, "object=SKU") == clean
+    assert "no column called 'ean'" in command(*arguments, "object=EAN")[2]
 
 
 @pytest.mark.parametrize(
