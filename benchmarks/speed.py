@@ -1,6 +1,6 @@
 """Training speed beside plain PyTorch, as ratios from interleaved rounds.
 
-python benchmarks/speed.py ETH80 [--work alexnet resnet data help] [--rounds 3] [--device cpu]
+python benchmarks/speed.py ETH80 [--work alexnet resnet data help] [--rounds 3] [--device cpu] [--precision fp32]
 
 Each contender has a process of its own, so that one's allocator settings do not help another.
 """
@@ -100,14 +100,14 @@ def spread(values: list[float]) -> str:
 
 
 def matmul_peak(device: torch.device, precision: str) -> float:
-    side = 8192 if device.type == "cuda" else 2048
-    matrix = torch.randn(side, side, device=device).to(torch.bfloat16 if precision == "bf16" else torch.float32)
+    side, kind = 4096 if device.type == "cuda" else 512, torch.bfloat16 if precision == "bf16" else torch.float32
+    rows, weights = (torch.randn(count, side, device=device).to(kind) for count in (4 * 56 * 56, side))
     # A 1 x 1 convolution is a matmul too, and reaches another library, which is faster on some CPUs.
     ways = (
-        lambda: matrix @ matrix,
-        lambda: torch.conv2d(matrix.view(32, -1, 1, side).permute(0, 3, 1, 2), matrix[..., None, None]),
+        lambda: torch.nn.functional.linear(rows, weights),
+        lambda: torch.conv2d(rows.view(4, 56, 56, side).permute(0, 3, 1, 2), weights[..., None, None]),
     )
-    return max(2 * side**3 / seconds_each(way, 0.5) for way in 3 * ways)
+    return max(2 * rows.numel() * side / seconds_each(way, 0.5) for way in 3 * ways)
 
 
 def operations_an_image() -> float:
@@ -137,13 +137,14 @@ def main() -> None:
     parser.add_argument("--work", nargs="+", default=["alexnet", "resnet", "data", "help"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="auto")
     options = parser.parse_args()
     source, rounds, device = options.source, options.rounds, choose_device(options.device)
 
     def settings(recipe: str, **changes: object) -> Settings:
-        return resolve(recipe, device=options.device, **changes)
+        return resolve(recipe, device=options.device, precision=options.precision, **changes)
 
-    precision = choose_precision("auto", device, 227)
+    precision = choose_precision(options.precision, device, 227)
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}, ours in {precision}")
     if "alexnet" in options.work:
         contenders = {"AlexNet pairs, plain": settings(**ALEXNET), "AlexNet pairs": settings(**ALEXNET)}

@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,12 +22,14 @@ def videos(toys, tmp_path_factory):
     return folder
 
 
-def test_videos_without_categories_give_a_search(videos, toys, tmp_path, command):
+def test_videos_without_categories_give_a_search(videos, tmp_path, command):
     run = train(videos, tmp_path / "run", tiny(steps=30, turn=270))
     metrics, page = run.read_metrics(), (run.folder / "report.html").read_text(encoding="utf-8")
     assert "category_accuracy" not in metrics and {"recall_at_1", "viewpoint_error_degrees"} <= set(metrics)
     assert "Confusion" not in page
-    code, out, _ = command("retrieve", run.folder, "--gallery", videos, "--query", toys / "red/red1/2.png", "--json")
+    video = cv2.VideoCapture(str(videos / "red1.mp4"))
+    cv2.imwrite(str(tmp_path / "query.png"), [video.read()[1] for _ in range(3)][2])
+    code, out, _ = command("retrieve", run.folder, "--gallery", videos, "--query", tmp_path / "query.png", "--json")
     nearest = json.loads(out)[0]["neighbours"][0]
     assert (code, nearest["path"], nearest["frame"]) == (0, str(videos / "red1.mp4"), 2)
 

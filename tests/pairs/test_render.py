@@ -151,7 +151,7 @@ def test_rgbd_masks_cover_the_toy_and_follow_the_azimuth(tmp_path):
         painted = np.ptp(image, axis=2) > 80
         assert painted.any()
         assert mask[painted].all()
-        widths[int(row["azimuth"])] = mask.any(axis=0).sum()
+        widths[float(row["azimuth"])] = mask.any(axis=0).sum()
     assert widths[90] > 1.6 * max(widths[0], widths[180])
 
 

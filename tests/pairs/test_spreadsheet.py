@@ -84,7 +84,7 @@ def test_an_ambiguous_file_names_the_cause(tmp_path, text, message):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_are_refused_with_the_remedy(tmp_path, encoding):
     with pytest.raises(InputError, match="CSV UTF-8"):
-        read(tmp_path, CLEAN, encoding)
+        read(tmp_path, "path,category\na.png,café\n", encoding)
 
 
 def test_extra_columns_are_kept_and_near_misses_are_pointed_out(tmp_path):
