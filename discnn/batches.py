@@ -46,6 +46,19 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     return Labels(categories, transformations, poses, are_objects, has_viewpoint, has_rotation)
 
 
+def spared_cells(category: np.ndarray, pose: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Boolean (categories + 1, poses + 1): the cells with no training image. The last lines are for label -1.
+
+    A cell is spared only if seen cells link its row to its column. Otherwise no loss would ever compare the two
+    groups of classes, and with one pose a category there would be no loss at all.
+    """
+    known = (category != UNLABELLED) & (pose != UNLABELLED)
+    group = linked(category[known], shape[0] + pose[known], sum(shape))
+    spared = np.pad(group[: shape[0], None] == group[shape[0] :], (0, 1))
+    spared[category, pose] = False
+    return spared
+
+
 class Batch(NamedTuple):
     """One process's part of a step: manifest ``rows``, (images,), with their targets and augmentation ``draws``.
 
@@ -68,6 +81,10 @@ class Batches:
         method, manifest, train = METHODS[settings.method], data.manifest, settings.train
         self._category = codes(column(manifest, "object" if labels.are_objects else "category"), labels.categories)
         self._pose = codes(column(manifest, "pose"), labels.poses)
+        self._object, self._spared = codes(column(manifest, "object")), None
+        if settings.loss.spare_unseen and labels.categories and labels.poses:
+            trained, shape = data.rows("train"), (len(labels.categories), len(labels.poses))
+            self._spared = spared_cells(self._category[trained], self._pose[trained], shape)
         self._viewpoints = directions(manifest) if labels.has_viewpoint else None
         self._rotations = PairRotations(manifest, data.pairs) if labels.has_rotation else None
         self._label_both = settings.loss.views == "both"
@@ -80,9 +97,8 @@ class Batches:
         self.blind_loss = float(entropy(shares)) if len(shares) else 0.0
         self.sampler: PairSampler | TieSampler
         if method.tie and not method.transformation:
-            objects = codes(column(manifest, "object"))
-            by_category = np.where(self._category >= 0, objects.max() + 1 + self._category, -1)
-            group = np.where(objects >= 0, objects, by_category)
+            by_category = np.where(self._category >= 0, self._object.max() + 1 + self._category, -1)
+            group = np.where(self._object >= 0, self._object, by_category)
             self.sampler = TieSampler(np.flatnonzero(labelled), group, self._pose, train.batch, settings.seed)
             return
         pairs = data.pairs.within(data.rows("train"))
@@ -128,4 +144,6 @@ class Batches:
         viewpoint = None if self._viewpoints is None else self._viewpoints[own]
         rotation = self._rotations and self._rotations(own[first[paired]], own[second]).reshape(-1, 9)
         angles = (None if one is None else torch.from_numpy(one).float().nan_to_num() for one in (viewpoint, rotation))
-        return used, Targets(*map(torch.from_numpy, arrays), *angles)
+        spared = () if self._spared is None else (self._spared[:-1, pose].T, self._spared[category, :-1])
+        more = map(torch.from_numpy, (self._object[own], *spared))
+        return used, Targets(*map(torch.from_numpy, arrays), *angles, *more)

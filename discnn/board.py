@@ -40,7 +40,8 @@ class Board:
         self.scalars("accuracy", accuracies(step.outputs, targets), at)
         identity, pose = (code.detach().float().requires_grad_() for code in step.outputs[:2])
         outputs = model.network.heads(identity, pose, targets.left, targets.right)
-        for name, term in weighted(loss_terms(outputs, targets, "tie" in step.terms), model.settings.loss).items():
+        terms = loss_terms(outputs, targets, "tie" in step.terms, model.settings.loss.temperature)
+        for name, term in weighted(terms, model.settings.loss).items():
             gradients = torch.autograd.grad(term, (identity, pose), retain_graph=True, materialize_grads=True)
             self.scalars("gradient", {name: torch.cat(gradients, dim=1).norm().item()}, at)
 

@@ -5,6 +5,7 @@ import torch
 
 from discnn.batches import as_tensor
 from discnn.model import Codes, Model, weights_digest
+from discnn.network import ABOVE_FEATURES
 from pairs.cache import locked
 from pairs.files import replacing
 from pairs.progress import progress
@@ -15,7 +16,7 @@ from pairs.store import Store
 def frozen_features(model: Model, store: Store) -> np.ndarray:
     """float32 (rows, features), memory-mapped. Other runs with the same backbone and images reuse them."""
     network, count = model.network.eval(), len(store.images)
-    weights = weights_digest(network.state_dict(), without=("heads.", "neck."))
+    weights = weights_digest(network.state_dict(), without=ABOVE_FEATURES)
     file = store.path.with_suffix(f".{weights}-{network.feature_count}.npy")
     with locked(store.path.parent):
         if not file.exists():

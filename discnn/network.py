@@ -9,11 +9,14 @@ from torch.nn import functional
 
 from discnn.backbones import build_backbone
 from discnn.backbones.alexnet import initialise
+from discnn.identity import CategoryHead, ObjectCode, PooledStages
 from discnn.methods import METHODS
 from discnn.settings import Settings
 from pairs.errors import InputError
 
 _HIDDEN_UNITS = 256
+# The parts that read ``features``, and so still train when the backbone is frozen.
+ABOVE_FEATURES = ("heads.", "neck.", "object_code.")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Outputs(NamedTuple):
     """Codes are (images, units). Logits are (images, classes), or (pairs, classes) for the transformation.
 
     ``viewpoint`` is a unit vector for each image, and ``rotation`` a flat 3 x 3 matrix for each pair.
+    ``object_code`` is the part of the identity code that tells objects apart, where there is one.
     """
 
     identity: Tensor
@@ -44,26 +48,29 @@ class Outputs(NamedTuple):
     pose_logits: Tensor | None
     viewpoint: Tensor | None = None
     rotation: Tensor | None = None
+    object_code: Tensor | None = None
 
 
 class Heads(nn.Module):
     """One linear layer a classification, and two a regression. A pair is read from both pose codes, left first."""
 
-    def __init__(self, identity_units: int, pose_units: int, labels: Labels, viewpoint_reads_only: bool) -> None:
+    def __init__(
+        self, identity_units: int, pose_units: int, labels: Labels, viewpoint_reads_only: bool, object_units: int = 0
+    ) -> None:
         super().__init__()
 
-        def head(inputs: int, classes: list[str]) -> nn.Linear | None:
-            return nn.Linear(inputs, len(classes)) if classes else None
+        def head(inputs: int, classes: list[str], kind: type[nn.Linear] = nn.Linear) -> nn.Linear | None:
+            return kind(inputs, len(classes)) if classes else None
 
         def regression(inputs: int, outputs: int) -> nn.Sequential:
             return nn.Sequential(nn.Linear(inputs, _HIDDEN_UNITS), nn.ReLU(), nn.Linear(_HIDDEN_UNITS, outputs))
 
-        self.category = head(identity_units, labels.categories)
+        self.category = head(identity_units - object_units, labels.categories, CategoryHead if object_units else nn.Linear)
         self.transformation = head(2 * pose_units, labels.transformations)
         self.pose = head(pose_units, labels.poses)
         self.rotation = regression(2 * pose_units, 9) if labels.has_rotation else None
         self.viewpoint = regression(pose_units, 3) if labels.has_viewpoint else None
-        self._reads_only = viewpoint_reads_only
+        self._reads_only, self._object_units = viewpoint_reads_only, object_units
 
     def forward(self, identity: Tensor, pose: Tensor, left: Tensor, right: Tensor) -> Outputs:
         pair, read = torch.cat([pose[left], pose[right]], dim=1), pose.detach() if self._reads_only else pose
@@ -75,6 +82,7 @@ class Heads(nn.Module):
             None if self.pose is None else self.pose(pose),
             None if self.viewpoint is None else functional.normalize(self.viewpoint(read).float()),
             None if self.rotation is None else self.rotation(pair).float(),
+            identity[:, : self._object_units] if self._object_units else None,
         )
 
 
@@ -101,18 +109,31 @@ class Network(nn.Module):
             self.trunk, self.identity_branch = backbone.stages[: self.parting], backbone.stages[self.parting :]
             self.pose_branch = build_backbone(shape, size, fetch).stages[self.parting :]
             self.feature_count *= 2
-        self._frozen = [self.trunk, self.identity_branch, self.pose_branch] if shape.freeze else []
-        for part in self._frozen:
+        stages = shape.pooled_stages if self.parting == "cut" and "stem" in backbone.layers else None
+        if stages and max(stages) > len(self.trunk) - 2:
+            raise InputError(f"{shape.backbone} has pooled_stages from 0 to {len(self.trunk) - 2}, not {max(stages)}.")
+        self.pooled = PooledStages(self.trunk, stages, size) if stages else None
+        self._frozen = [self.trunk, self.identity_branch, self.pose_branch, self.pooled] if shape.freeze else []
+        for part in filter(None, self._frozen):
             part.requires_grad_(False)
         if shape.code_units:
             layer = nn.Linear(self.feature_count, shape.code_units, bias=False)
             self.neck = nn.Sequential(layer, nn.BatchNorm1d(shape.code_units), nn.ReLU(), nn.Dropout(shape.dropout))
-        self.identity_units = self.pose_units = units = shape.code_units or self.feature_count
-        if self.parting != "nowhere":
+        units, self._pooled_units = shape.code_units or self.feature_count, self.pooled.units if self.pooled else 0
+        has_object_code = shape.object_code and self.parting == "cut"
+        object_units = (self._pooled_units or backbone.whole or self.feature_count) if has_object_code else 0
+        self.object_code = ObjectCode(object_units) if object_units else None
+        self.feature_count += self._pooled_units
+        if self.parting == "nowhere":
+            self.identity_units = self.pose_units = units
+        elif self.pooled and not self.object_code:
+            self.identity_units, self.pose_units = self._pooled_units, units
+        else:
             share = shape.identity_share if self.parting == "cut" else 0.5
-            self.identity_units = min(max(round(units * share), 1), units - 1)
-            self.pose_units = units - self.identity_units
-        self.heads = Heads(self.identity_units, self.pose_units, labels, settings.loss.viewpoint == "read")
+            cut = min(max(round(units * share), 1), units - 1)
+            self.identity_units, self.pose_units = object_units + cut, units - cut
+        reads_only = settings.loss.viewpoint == "read"
+        self.heads = Heads(self.identity_units, self.pose_units, labels, reads_only, object_units)
         if backbone.head_std is not None:
             initialise(self.heads, backbone.head_std)
         self._layer_paths, self._standardise = backbone.layers, backbone.standardise
@@ -124,7 +145,7 @@ class Network(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """Frozen parts keep their BatchNorm statistics too."""
         super().train(mode)
-        for part in self._frozen:
+        for part in filter(None, self._frozen):
             part.eval()
         return self
 
@@ -135,20 +156,27 @@ class Network(nn.Module):
         self.pixel_std.copy_(std.clamp(min=1).view(3, 1, 1) if self._standardise else torch.ones(3, 1, 1))
 
     def features(self, images: Tensor) -> Tensor:
-        """The backbone's top layer for (images, 3, size, size) at 0-255. Two branches lie side by side."""
+        """The backbone's top layer for (images, 3, size, size) at 0-255, after any pooled stages or other branch."""
         # Spread over a row of pixels, the scale is applied ten times faster than by three channels at a time.
         row = self.pixel_mean.new_ones(1, 1, images.shape[3], 3).permute(0, 3, 1, 2)
-        shared = self.trunk((images - row * self.pixel_mean).div_(row * self.pixel_std))
+        shared, outputs = (images - row * self.pixel_mean).div_(row * self.pixel_std), []
+        for stage in self.trunk:
+            shared = stage(shared)
+            outputs += [shared] if self.pooled else []
         if isinstance(self.parting, int):
             return torch.cat([self.identity_branch(shared), self.pose_branch(shared)], dim=1)
-        return shared
+        return torch.cat([self.pooled(outputs), shared], dim=1) if self.pooled else shared
 
     def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Identity and pose codes of images, or of their ``features``. Where the codes do not part, they are one."""
-        top = self.neck(inputs if inputs.ndim == 2 else self.features(inputs))
+        features = inputs if inputs.ndim == 2 else self.features(inputs)
+        top = self.neck(features[:, self._pooled_units :])
         if self.parting == "nowhere":
             return top, top
-        return top[:, : self.identity_units], top[:, self.identity_units :]
+        identity, pose = top[:, : -self.pose_units], top[:, -self.pose_units :]
+        if self.object_code:
+            return self.object_code(features, identity), pose
+        return features[:, : self._pooled_units] if self.pooled else identity, pose
 
     def forward(self, inputs: Tensor, left: Tensor, right: Tensor) -> Outputs:
         """``left`` and ``right``, each (pairs,), say which of the inputs form pairs."""
@@ -157,12 +185,15 @@ class Network(nn.Module):
     def layers(self) -> dict[tuple[str, str], nn.Module]:
         """The layers whose neurons are scored, from the input up, by name and branch."""
         branches = {"shared": self.trunk, "identity": self.identity_branch, "pose": self.pose_branch}
-        return {
+        layers = {
             (name, branch): part.get_submodule(path)
             for name, path in self._layer_paths.items()
             for branch, part in branches.items()
             if hasattr(part, path.partition(".")[0])
         }
+        if self.pooled and not self.object_code:
+            layers |= {("codes", "identity"): self.pooled, ("codes", "pose"): self.trunk[-1]}
+        return layers
 
     def first_filters(self) -> Tensor | None:
         """The first convolution's filters, (filters, 3, height, width), each scaled to 0-1."""

@@ -83,7 +83,9 @@ class NetworkSettings(Section):
     pretrained: bool = False
     freeze: bool = False
     code_units: Annotated[int, Field(ge=2, le=16384)] | None = None
-    adapter: bool = False
+    quarters: bool = False
+    pooled_stages: tuple[Annotated[int, Field(ge=0, le=4)], ...] | None = None
+    object_code: bool = False
     # Filled in for a Hugging Face backbone, so that its model file opens with no connection.
     hub_config: str | None = None
 
@@ -93,6 +95,9 @@ class LossSettings(Section):
     tie_weight: Weight = 0.1
     tie_waits: bool = False
     pose_weight: Weight = 1.0
+    object_weight: Weight = 1.0
+    temperature: Annotated[float, Field(ge=0.01)] = 0.1
+    spare_unseen: bool = False
     rotation_weight: Weight | None = None
     viewpoint: Literal["off", "read", "train"] = "off"
     viewpoint_weight: Weight = 1.0

@@ -73,7 +73,7 @@ class Stepper:
         if not self._module.training:
             self._module.train()
         outputs = self._network(images, batch.targets.left, batch.targets.right)
-        terms = loss_terms(outputs, batch.targets, self._tie)
+        terms = loss_terms(outputs, batch.targets, self._tie, self._settings.loss.temperature)
         counted = {name: term * batch.shares[name] for name, term in terms.items()}
         if self._tie and self._tie_waits:
             category = self._team.total(counted["category"].detach() / self._team.ranks)

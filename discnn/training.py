@@ -26,7 +26,7 @@ from discnn.stepping import Step, Stepper
 from discnn.team import Team
 from discnn.transfer import start_from
 from pairs.errors import InputError
-from pairs.progress import console, progress
+from pairs.progress import console, progress, warn
 
 _UNTIMED_STEPS = 2
 _IMAGES_FOR_PIXEL_SCALE = 256
@@ -37,6 +37,10 @@ def new_model(data: Data, settings: Settings, resuming: bool = False, team: Team
     torch.manual_seed(settings.seed)
     labels = find_labels(data, settings)
     network = Network(settings, labels, fetch=not resuming and settings.start is None)
+    if settings.network.pooled_stages and network.parting == "cut" and network.pooled is None:
+        warn(f"pooled_stages needs a ResNet, small or alexnet. The top layer of {settings.network.backbone} is cut.")
+    if settings.start is None and settings.network.freeze and network.pooled:
+        raise InputError("freeze would leave the pooled stages untrained. Pass --set pooled_stages=none.")
     if settings.start is not None and not resuming:
         start_from(settings.start, network, settings)
     elif settings.start is None and not network.is_pretrained:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from discnn.data import source_pairs
 from discnn.methods import METHODS
 from discnn.model import load_model
-from discnn.network import Network
+from discnn.network import ABOVE_FEATURES, Network
 from discnn.recipes import resolve, validate
 from discnn.settings import SECTION_OF, Settings
 from pairs.errors import InputError
@@ -108,5 +108,5 @@ def start_from(parent: str, child: Network, settings: Settings) -> None:
             console.print(f"{title} ({len(names)} tensors): {', '.join(names)}")
     if done.misfits:
         warn(f"These tensors changed shape, and start anew too: {'; '.join(done.misfits)}.")
-    if settings.network.freeze and any(not name.startswith(("heads", "neck")) for name in done.new + done.misfits):
+    if settings.network.freeze and any(not name.startswith(ABOVE_FEATURES) for name in done.new + done.misfits):
         raise InputError("freeze would leave the layers that start anew untrained. Keep the run's network, or thaw it.")

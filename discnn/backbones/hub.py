@@ -85,8 +85,8 @@ def from_hub(settings: NetworkSettings, size: int, fetch: bool) -> Backbone:
             )
     except OSError as error:
         raise InputError(f"Cannot download {settings.backbone}. Check the connection. ({error})") from None
-    body = Body(model.float(), settings.adapter)
+    body = Body(model.float(), settings.quarters)
     stages = nn.Sequential(OrderedDict(body=body, top=nn.Sequential(nn.Dropout(settings.dropout))))
     features = feature_count(stages, settings.backbone, size)
-    scale, whole = (stored["mean"], stored["std"]), features // 5 if settings.adapter else None
+    scale, whole = (stored["mean"], stored["std"]), features // 5 if settings.quarters else None
     return Backbone(stages, features, {"body": "body"}, pixel_scale=scale, whole=whole)

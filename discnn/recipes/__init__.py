@@ -37,7 +37,7 @@ def validate(values: Mapping[str, object]) -> Settings:
     lists = {
         name: [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
         for name, value in values.items()
-        if isinstance(value, str) and name in ("categories", "ilab_categories", "columns")
+        if isinstance(value, str) and name in ("categories", "ilab_categories", "columns", "pooled_stages")
     }
     try:
         settings = Settings.of({**values, **lists})

@@ -1,0 +1,60 @@
+"""Two ways to build the identity code beyond cutting the top layer. docs/method.md gives the reasons."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_UNITS_A_STAGE = 64
+# How fast the object code may leave the features that it starts as, relative to the other layers.
+_CORRECTION = 0.1
+# The length of the category code beside an object code of length 1.
+_CATEGORY_LENGTH = 0.5
+
+
+class PooledStages(nn.Module):
+    """Detectors on early stages, each reduced to its strongest answer, so that they say what and not where.
+
+    ``stages`` are places among the trunk's children, where the stem is 0.
+    """
+
+    def __init__(self, trunk: nn.Sequential, stages: Sequence[int], size: int) -> None:
+        super().__init__()
+        self.stages, self.units = sorted(set(stages)), _UNITS_A_STAGE * len(set(stages))
+        with torch.no_grad():
+            channels = [trunk[: stage + 1].eval()(torch.zeros(1, 3, size, size)).shape[1] for stage in self.stages]
+        trunk.train()
+        self.detectors = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(count, _UNITS_A_STAGE, 3, padding=1, bias=False), nn.BatchNorm2d(_UNITS_A_STAGE))
+            for count in channels
+        )
+
+    def forward(self, outputs: Sequence[Tensor]) -> Tensor:
+        """From each trunk child's (images, channels, height, width) to (images, units)."""
+        maps = [detect(outputs[stage]) for stage, detect in zip(self.stages, self.detectors, strict=True)]
+        return torch.cat([functional.max_pool2d(one, one.shape[2:]).flatten(1) for one in maps], dim=1).relu()
+
+
+class ObjectCode(nn.Module):
+    """Joins a code that tells objects apart to one that tells categories apart, each at a fixed length.
+
+    The first starts as its features, which in a pretrained backbone already search well.
+    """
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.units, self.correction = units, nn.Parameter(torch.zeros(units, units))
+
+    def forward(self, features: Tensor, category_code: Tensor) -> Tensor:
+        own = features[:, : self.units]
+        own = own + _CORRECTION * functional.linear(own, self.correction)
+        lengths = functional.normalize(own.float()), _CATEGORY_LENGTH * functional.normalize(category_code.float())
+        return torch.cat(lengths, dim=1)
+
+
+class CategoryHead(nn.Linear):
+    """Reads only the category part of an ``ObjectCode``, scaled so that its units are about 1 in size."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input[:, -self.in_features :] * (self.in_features**0.5 / _CATEGORY_LENGTH))
