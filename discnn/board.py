@@ -1,6 +1,7 @@
 """What a run shows in TensorBoard."""
 
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,6 +27,8 @@ _SHOWN_PAIRS = 8
 
 class Board:
     def __init__(self, folder: Path, steps_done: int) -> None:
+        if steps_done:
+            time.sleep(1 - time.time() % 1)  # TensorBoard reads the files by name, which gives only whole seconds
         # A killed run has logged steps past its checkpoint, and purge_step hides them.
         self._writer = SummaryWriter(str(folder), purge_step=steps_done + 1)
 

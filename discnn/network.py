@@ -65,7 +65,9 @@ class Heads(nn.Module):
         def regression(inputs: int, outputs: int) -> nn.Sequential:
             return nn.Sequential(nn.Linear(inputs, _HIDDEN_UNITS), nn.ReLU(), nn.Linear(_HIDDEN_UNITS, outputs))
 
-        self.category = head(identity_units - object_units, labels.categories, CategoryHead if object_units else nn.Linear)
+        self.category = head(
+            identity_units - object_units, labels.categories, CategoryHead if object_units else nn.Linear
+        )
         self.transformation = head(2 * pose_units, labels.transformations)
         self.pose = head(pose_units, labels.poses)
         self.rotation = regression(2 * pose_units, 9) if labels.has_rotation else None

@@ -45,7 +45,9 @@ class Team:
         """The place that torchrun gave this process, or else the leader's among ``devices``."""
         devices = settings.machine.devices
         if distributed.is_available() and distributed.is_torchelastic_launched():
-            team = cls(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
+            names = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
+            rank, ranks, local_rank, local_ranks = (int(os.environ[name]) for name in names)
+            team = cls(rank, ranks, local_rank, local_ranks)
         else:
             team = cls(ranks=devices, local_ranks=devices, meeting="")
         if settings.train.batch < 2 * team.ranks:

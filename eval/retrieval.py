@@ -90,7 +90,7 @@ class _Judge:
         self._sequence_sizes = np.bincount(sequences + 1)
         known = np.nan_to_num(direction)
         self._directions, self._facing, self._counts = np.unique(known, axis=0, return_inverse=True, return_counts=True)
-        self._unknown = ~self._directions.any(axis=1)
+        self._unknown = np.count_nonzero(self._directions, axis=1) == 0
         self._harmonic = (1 / np.arange(1, len(objects))).sum()
 
     def scores(self, query: int, squares: np.ndarray) -> dict[str, tuple[float, float]]:

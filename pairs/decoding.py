@@ -101,12 +101,16 @@ def _crops(masked: pd.DataFrame) -> dict[int, tuple[images.Box, int] | InputErro
     }
 
 
+def _singly(chunk: range) -> list[list[int]]:
+    return [[item] for item in chunk]
+
+
 def _each(
     title: str,
     work: Callable[[int], T],
     count: int,
     first: int = 0,
-    jobs: Callable[[range], Sequence[list[int]]] = lambda chunk: [[item] for item in chunk],
+    jobs: Callable[[range], Sequence[list[int]]] = _singly,
     after: Callable[[list[int]], None] = lambda job: None,
 ) -> Iterator[T | InputError]:
     """Results in order, a chunk at a time. The items of one of a chunk's ``jobs`` go to one thread."""

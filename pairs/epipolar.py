@@ -105,5 +105,5 @@ def _fit(motion: np.ndarray, left: np.ndarray, right: np.ndarray, inliers: np.nd
 
 def _in_front(motion: np.ndarray, left: np.ndarray, right: np.ndarray) -> Rotation:
     """Of the two rotations that an essential matrix allows, the one with the points before both cameras."""
-    ends = (np.ascontiguousarray(rays[:, :2]) for rays in (left, right))
-    return Rotation.from_matrix(cv2.recoverPose(_essential(motion), *ends, np.eye(3), distanceThresh=1e6)[1])
+    starts, ends = (np.ascontiguousarray(rays[:, :2]) for rays in (left, right))
+    return Rotation.from_matrix(cv2.recoverPose(_essential(motion), starts, ends, np.eye(3), distanceThresh=1e6)[1])

@@ -49,7 +49,7 @@ def _ransac(left: np.ndarray, right: np.ndarray, reach: float) -> np.ndarray:
     """The normalised eight-point algorithm on all samples at once, and then again on the best one's inliers."""
 
     def solve(rows: np.ndarray) -> np.ndarray:
-        return find_fundamental(*(torch.from_numpy(rays[rows, :2]) for rays in (left, right))).numpy()
+        return find_fundamental(torch.from_numpy(left[rows, :2]), torch.from_numpy(right[rows, :2])).numpy()
 
     def costs(matrices: np.ndarray) -> np.ndarray:
         return np.fmin(sampson(matrices, left, right) ** 2, reach**2).sum(axis=-1)
@@ -70,7 +70,8 @@ def write_motion(manifest: pd.DataFrame, pairs: Pairs, fov: float | None, out: P
         raise InputError(f"That is {len(pairs):,} pairs, and motion's limit is {MAX_PAIRS:,}. Choose another --scheme.")
     if has(manifest, "draw"):
         raise InputError("motion needs photographs of objects, and these images are drawn digits.")
-    lenses, rows = _lenses(manifest, fov), [{}] * len(pairs)
+    lenses = _lenses(manifest, fov)
+    rows: list[dict[str, object]] = [{}] * len(pairs)
     for place, matches, found in _estimates(manifest, pairs, lenses):
         rows[place] = {"matches": matches, "inliers": found.inliers, "reason": found.reason}
         if found.rotation is not None:

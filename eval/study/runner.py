@@ -147,5 +147,5 @@ def _attempt(job: Job, source: Path, pretrain: Path | None) -> dict[str, object]
 def _row(job: Job, done: bool) -> dict[str, object]:
     trial = {"trial": job.settings.data.trial} if job.settings.data.test_instances else {}
     status = {"status": "done" if done else "pending", "run": f"runs/{job.run.folder.name}"}
-    own = {**job.case.labels, "seed": job.settings.seed, **trial, **status}
-    return own | (job.run.read_metrics() if done else {}) | own  # a metric never replaces a label of its name
+    own: dict[str, object] = {**job.case.labels, "seed": job.settings.seed, **trial, **status}
+    return {**own, **(job.run.read_metrics() if done else {}), **own}  # a metric never replaces a label of its name

@@ -50,7 +50,7 @@ def read(path: Path, options: Options) -> Source:
 
 def _mapping(options: Options) -> dict[str, str]:
     """Our name for each of the user's headings."""
-    mapping = {}
+    mapping: dict[str, str] = {}
     for assignment in options.columns:
         ours, equals, theirs = map(heading, assignment.partition("="))
         if not (equals and theirs) or ours not in COLUMNS:

@@ -82,7 +82,8 @@ class Stage:
             margin = (_WIDER - 1) * size // 2
             visible *= wide[margin:-margin, margin:-margin].sum() / max(wide.sum(), 1)
         image = np.rint(255 * linear.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)
-        return Picture(image, np.uint8(255) * shown.reshape(size, 2, size, 2).any(axis=(1, 3)), float(visible))
+        mask = np.where(shown.reshape(size, 2, size, 2).any(axis=(1, 3)), 255, 0).astype(np.uint8)
+        return Picture(image, mask, float(visible))
 
     def _depth(self, scene: Any, camera: Camera, size: int, wider: int = 1) -> np.ndarray:
         return self._render(scene, {"type": "depth"}, camera, size, 1, 0, wider)[..., 0]
@@ -123,7 +124,8 @@ class Stage:
                 attributes[name] *= 0.75 + 0.25 * part.normals[..., 2:] + 0.2 * np.abs(part.normals[..., 1:2])
             return {"type": "mesh_attribute", "name": name}
 
-        surface = {"bsdf": {"type": "twosided", "inner": _bsdf(part.finish, colour("vertex_colour", 1))}}
+        inner = _bsdf(part.finish, colour("vertex_colour", 1))
+        surface: dict[str, Any] = {"bsdf": {"type": "twosided", "inner": inner}}
         if glow:
             surface["emitter"] = {"type": "area", "radiance": colour("vertex_glow", glow), "sampling_weight": 0.0}
         shape = self._mesh(part, surface)

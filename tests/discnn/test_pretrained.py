@@ -9,6 +9,7 @@ from PIL import Image
 
 import discnn
 from discnn.backbones import with_own_preprocessing
+from discnn.backbones.hub import Body
 from discnn.batches import as_tensor
 from discnn.network import Labels, Network
 from discnn.recipes import resolve
@@ -19,7 +20,7 @@ needs_hub = pytest.mark.skipif(not os.environ.get("DISCNN_TEST_HUB"), reason="DI
 
 
 def our_features(name, image):
-    settings = with_own_preprocessing(resolve("pretrained", backbone=name))
+    settings = with_own_preprocessing(resolve("pretrained", backbone=name, quarters=False))
     network = Network(settings, Labels(["a"]), fetch=True).eval()
     return network.features(as_tensor(square(image, settings.data.framing)[None]))[0]
 
@@ -63,6 +64,16 @@ def test_a_frozen_hub_model_runs_once_and_loads_again_without_its_source(toys, t
     assert right == run.read_metrics()["category_accuracy"] > 0.9
 
 
+@torch.no_grad()
+def test_quarters_follow_the_class_token_in_reading_order():
+    sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
+    model, pixels = transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).eval(), torch.randn(1, 3, 16, 16)
+    tokens = model(pixels).last_hidden_state[0]
+    parts = [0], [1, 2, 5, 6], [3, 4, 7, 8], [9, 10, 13, 14], [11, 12, 15, 16]
+    expected = torch.cat([tokens[part].mean(dim=0) for part in parts])
+    assert torch.allclose(Body(model, quarters=True)(pixels)[0], expected, atol=1e-6)
+
+
 def test_a_timm_model_is_rebuilt_without_a_download(monkeypatch):
     create = timm.create_model
     monkeypatch.setattr(
@@ -70,4 +81,5 @@ def test_a_timm_model_is_rebuilt_without_a_download(monkeypatch):
     )
     network = Network(with_own_preprocessing(resolve("pretrained", backbone="timm/resnet18.a1_in1k")), Labels(["a"]))
     assert network.pixel_mean.flatten().tolist() == pytest.approx([0.485 * 255, 0.456 * 255, 0.406 * 255])
-    assert {name.split(".")[0] for name, p in network.named_parameters() if p.requires_grad} == {"neck", "heads"}
+    trained = {name.split(".")[0] for name, p in network.named_parameters() if p.requires_grad}
+    assert trained == {"neck", "object_code", "heads"}

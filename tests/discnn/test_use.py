@@ -85,6 +85,7 @@ def test_a_gallery_is_encoded_again_only_when_a_file_or_the_model_changes(traine
     "changes",
     [
         {"size": 48},
+        {"recipe": "best", "size": 32},
         {"backbone": "alexnet", "size": 67, "width": 1, "method": "baseline"},
         {"backbone": "resnet18", "method": "split-3"},
     ],

@@ -106,8 +106,11 @@ def test_with_nothing_held_out_there_is_still_a_model(toys, tmp_path):
 
 
 def test_coil_trains_without_categories(real, tmp_path):
-    metrics = train(real / "coil20", tmp_path, tiny(steps=30, size=32)).read_metrics()
-    assert "category_accuracy" not in metrics and metrics["recall_at_1_far"] > 0.5
+    before, after = (
+        train(real / "coil20", tmp_path / str(steps), tiny(steps=steps, size=32, batch=32)).read_metrics()
+        for steps in (1, 150)
+    )
+    assert "category_accuracy" not in after and after["recall_at_1_far"] > before["recall_at_1_far"] + 0.1
 
 
 def test_the_rgbd_recipe_runs_a_trial_on_rendered_frames(tmp_path):
