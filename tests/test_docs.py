@@ -1,0 +1,43 @@
+"""The docs' links lead somewhere, and their commands are ones that the program takes."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import cli
+from discnn.recipes import parse_assignments, resolve
+from eval.study.plan import read_plan
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def commands():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", " ")
+    return re.findall(r"^discnn (.*)", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
+
+
+def test_commands_parse_and_name_real_recipes_settings_and_studies():
+    assert len(commands()) > 30
+    for line in commands():
+        name, *words = shlex.split(line, comments=True)
+        typer.main.get_command(cli.app).commands[name].make_context(name, list(words))
+        following = list(zip(words, words[1:], strict=False))
+        recipe = dict(following).get("--recipe", "quick")
+        assert resolve(recipe, **parse_assignments(value for flag, value in following if flag == "--set"))
+        assert name != "study" or read_plan(words[0]).vary
