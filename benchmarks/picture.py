@@ -45,7 +45,7 @@ def main(first: str, second: str, out: str) -> None:
                 axes.spines[:].set(color="#444" if not column else "#0a9f4b" if is_right else "#d7301f", linewidth=3)
                 if not is_right:
                     axes.text(
-                        0.04, 0.96, "×", color="white", backgroundcolor="#d7301f", va="top", transform=axes.transAxes
+                        0.04, 0.96, "x", color="white", backgroundcolor="#d7301f", va="top", transform=axes.transAxes
                     )
     for column, title in {0: "query", 2 + NEIGHBOURS // 2: first, -1 - NEIGHBOURS // 2: second}.items():
         rows[0, column].set_title(Path(title).name)

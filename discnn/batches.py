@@ -41,6 +41,12 @@ def find_labels(data: Data, settings: Settings) -> Labels:
         raise InputError("rotation_weight needs angles: an azimuth column, --turn, or a --motion file.")
     if not categories and not transformations and not has_rotation:
         raise InputError("The training images have neither categories nor objects, so there is nothing to learn.")
+    if (
+        settings.network.object_code
+        and method.parting == "cut"
+        and not (has(train, "object") or has(train, "sequence"))
+    ):
+        raise InputError("An object code needs an object or a sequence column. Add one, or --set object_code=false.")
     poses = names(column(train, "pose")) if method.pose else []
     has_viewpoint = has_angles and settings.loss.viewpoint != "off" and (method.transformation or method.pose)
     return Labels(categories, transformations, poses, are_objects, has_viewpoint, has_rotation)
@@ -81,7 +87,9 @@ class Batches:
         method, manifest, train = METHODS[settings.method], data.manifest, settings.train
         self._category = codes(column(manifest, "object" if labels.are_objects else "category"), labels.categories)
         self._pose = codes(column(manifest, "pose"), labels.poses)
-        self._object, self._spared = codes(column(manifest, "object")), None
+        objects, sequences, self._spared = codes(column(manifest, "object")), codes(column(manifest, "sequence")), None
+        # A sequence shows one object, even if the manifest does not say which.
+        self._object = np.where((objects < 0) & (sequences >= 0), objects.max() + 1 + sequences, objects)
         if settings.loss.spare_unseen and labels.categories and labels.poses:
             trained, shape = data.rows("train"), (len(labels.categories), len(labels.poses))
             self._spared = spared_cells(self._category[trained], self._pose[trained], shape)
@@ -97,8 +105,8 @@ class Batches:
         self.blind_loss = float(entropy(shares)) if len(shares) else 0.0
         self.sampler: PairSampler | TieSampler
         if method.tie and not method.transformation:
-            by_category = np.where(self._category >= 0, self._object.max() + 1 + self._category, -1)
-            group = np.where(self._object >= 0, self._object, by_category)
+            by_category = np.where(self._category >= 0, objects.max() + 1 + self._category, -1)
+            group = np.where(objects >= 0, objects, by_category)
             self.sampler = TieSampler(np.flatnonzero(labelled), group, self._pose, train.batch, settings.seed)
             return
         pairs = data.pairs.within(data.rows("train"))

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pairs.errors import InputError
+
 _UNITS_A_STAGE = 64
+_MOST_OBJECT_UNITS = 8192  # the correction is a square matrix
 # How fast the object code may leave the features that it starts as, relative to the other layers.
 _CORRECTION = 0.1
 # The length of the category code beside an object code of length 1.
@@ -25,14 +28,14 @@ class PooledStages(nn.Module):
         with torch.no_grad():
             channels = [trunk[: stage + 1].eval()(torch.zeros(1, 3, size, size)).shape[1] for stage in self.stages]
         trunk.train()
-        self.detectors = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(count, _UNITS_A_STAGE, 3, padding=1, bias=False), nn.BatchNorm2d(_UNITS_A_STAGE))
-            for count in channels
-        )
+        self.detectors = nn.ModuleDict()  # by stage, so that fine-tuning gives each its own weights
+        for stage, count in zip(self.stages, channels, strict=True):
+            layers = nn.Conv2d(count, _UNITS_A_STAGE, 3, padding=1, bias=False), nn.BatchNorm2d(_UNITS_A_STAGE)
+            self.detectors[str(stage)] = nn.Sequential(*layers)
 
     def forward(self, outputs: Sequence[Tensor]) -> Tensor:
         """From each trunk child's (images, channels, height, width) to (images, units)."""
-        maps = [detect(outputs[stage]) for stage, detect in zip(self.stages, self.detectors, strict=True)]
+        maps = [self.detectors[str(stage)](outputs[stage]) for stage in self.stages]
         return torch.cat([functional.max_pool2d(one, one.shape[2:]).flatten(1) for one in maps], dim=1).relu()
 
 
@@ -44,6 +47,11 @@ class ObjectCode(nn.Module):
 
     def __init__(self, units: int) -> None:
         super().__init__()
+        if units > _MOST_OBJECT_UNITS:
+            raise InputError(
+                f"The object code would have {units:,} units, and its limit is {_MOST_OBJECT_UNITS:,}. "
+                "Leave pooling on, or --set object_code=false."
+            )
         self.units, self.correction = units, nn.Parameter(torch.zeros(units, units))
 
     def forward(self, features: Tensor, category_code: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from discnn.data import source_pairs
 from discnn.methods import METHODS
 from discnn.model import load_model
 from discnn.network import ABOVE_FEATURES, Network
-from discnn.recipes import resolve, validate
+from discnn.recipes import changes_for_method, resolve, validate
 from discnn.settings import SECTION_OF, Settings
 from pairs.errors import InputError
 from pairs.manifest import has
@@ -18,6 +18,8 @@ from pairs.readers import read_source
 # A network only fits the weights, and the weights only the images, that it was trained with.
 NETWORK_KEYS = {name for name, section in SECTION_OF.items() if section == "network"} - {"dropout", "freeze"}
 NETWORK_KEYS |= {"size", "fit", "crop_share", "interpolation"}
+# These only add layers beside the backbone, so they go with the recipe and the method.
+_ADDED = {"pooled_stages", "object_code"}
 # Where each part of a network looks for its weights, in order.
 _DONORS = {
     "trunk": ("trunk", "identity_branch"),
@@ -38,25 +40,32 @@ class Transfer(NamedTuple):
 def finetune_settings(parent: Path, source: Path, recipe: str | None, given: Mapping[str, object]) -> Settings:
     """The parent's network, trained by ``recipe`` or else as the parent was, with ``given`` on top."""
     own = load_model(parent, "cpu").settings.flat()
-    network = {name: own[name] for name in NETWORK_KEYS if not ("backbone" in given and name == "hub_config")}
+    network = {name: own[name] for name in NETWORK_KEYS - _ADDED if not ("backbone" in given and name == "hub_config")}
     changes = network | {"start": str(parent.absolute())} | dict(given)
-    if recipe is not None:
+    if recipe is None:
+        settings = _as_trained(own, changes)
+        if "method" not in given and (lack := _lack(settings, source)):
+            console.print(f"{lack}, so this run uses --method baseline: one classifier over the whole top layer.")
+            settings = _as_trained(own, changes | {"method": "baseline"})
+    else:
         # With the parent's seed, the same source is split the same way.
-        settings, asked = resolve(recipe, **{"seed": own["seed"]} | changes), resolve(recipe).flat()
+        settings = resolve(recipe, **{"seed": own["seed"]} | changes)
+        asked = resolve(recipe, method=settings.method).flat()
         if other := [
             f"{k}={v}" for k, v in sorted(network.items()) if v != asked[k] and k not in [*given, "hub_config"]
         ]:
             console.print(f"The network is that of {parent}, not the recipe's: {', '.join(other)}.")
-        return settings
+    if settings.network.freeze and "pooled_stages" not in given:  # new ones would stay untrained
+        return settings.changed(pooled_stages=own["pooled_stages"])
+    return settings
+
+
+def _as_trained(own: dict[str, object], changes: dict[str, object]) -> Settings:
     sections = (None, "network", "loss", "train", "augment")
     kept = {name: value for name, value in own.items() if SECTION_OF[name] in sections or name == "val_share"}
-    if given.keys() & {"steps", "epochs"}:
+    if changes.keys() & {"steps", "epochs"}:
         kept |= {"steps": None, "epochs": None}
-    settings = validate(kept | changes)
-    if "method" not in given and (lack := _lack(settings, source)):
-        console.print(f"{lack}, so this run uses --method baseline: one classifier over the whole top layer.")
-        return settings.changed(method="baseline")
-    return settings
+    return validate(kept | changes_for_method(own, str(changes.get("method", own["method"]))) | changes)
 
 
 def _lack(settings: Settings, source: Path) -> str | None:

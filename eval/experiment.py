@@ -49,13 +49,7 @@ def train(source: str | Path, out: str | Path, settings: Settings, resume: bool 
 def _report(trainer: Trainer) -> None:
     run, model, data = trainer.run, trainer.model, trainer.data
     views = Views.of(model, data, *HELD_OUT)
-    notes = _caveats(views)
-    if len(views) and (parent := parent_of(run)) and (known := learned_from(parent, views.table)).any():
-        notes.append(
-            f"{known.sum():,} of the held-out images show what {parent.folder} was trained or validated on, so "
-            "the scores are too high. Use that run's --seed, or other test objects."
-        )
-        warn(notes[-1])
+    notes = _caveats(views) + _inherited_leaks(run, views)
     scores = score(views)
     scores.figures.update(probe_figures(scores.views))
     on_validation = {f"val_{name}": value for name, value in validate(model, data).items()}
@@ -100,6 +94,27 @@ def neurons(folder: str | Path, device: str = "auto") -> dict[str, object]:
     grid = survey(model, Data(manifest, pack_images(manifest, model.settings.data), Pairs.none()))
     grid.save(run.neurons)
     return {**grid.metrics(), "file": str(run.neurons)}
+
+
+def _inherited_leaks(run: Run, views: Views) -> list[str]:
+    """Warn where a fine-tuned run's parent has learned from what this run holds out, and return the sentences."""
+    if not len(views) or (parent := parent_of(run)) is None:
+        return []
+    notes, manifest = [], views.data.manifest
+    if (known := learned_from(parent, views.table)).any():
+        notes.append(
+            f"{known.sum():,} of the held-out images show what {parent.folder} was trained or validated on, so "
+            "the scores are too high. Use that run's --seed, or other test objects."
+        )
+    unseen = manifest[manifest["cell"] == "unseen"] if views.model.settings.grid.is_on else manifest[:0]
+    if len(unseen) and (known := learned_from(parent, unseen, whole_objects=False)).any():
+        notes.append(
+            f"{parent.folder} learned from {known.sum():,} images of the unseen cells, so the scores on those cells "
+            "are too high. Start from a run on the same grid and seed, or on other images."
+        )
+    for note in notes:
+        warn(note)
+    return notes
 
 
 def _caveats(views: Views) -> list[str]:

@@ -74,7 +74,7 @@ def new_test_views(run: Run, model: Model, source: str | Path, format: str | Non
     return views_of(model, manifest, marked & ~known)
 
 
-def learned_from(run: Run, manifest: pd.DataFrame) -> pd.Series:
+def learned_from(run: Run, manifest: pd.DataFrame, whole_objects: bool = True) -> pd.Series:
     """Which rows show what a run, or a run that it started from, was trained or validated on.
 
     Folders get moved, so objects are known by name, and images by name and size as well as by path.
@@ -88,11 +88,11 @@ def learned_from(run: Run, manifest: pd.DataFrame) -> pd.Series:
     known |= alike.isin(own_alike[used]) & ~_keys(theirs, "path", "inner_frame").isin(
         _keys(ours, "path", "inner_frame")[held_out]
     )
-    if "object" in shared:
+    if whole_objects and "object" in shared:
         whole = used & own["object"].notna() & ~own["object"].isin(own["object"][held_out])
         known |= _keys(manifest, *shared).isin(_keys(own, *shared)[whole])
     parent = parent_of(run)
-    return known if parent is None else known | learned_from(parent, manifest)
+    return known if parent is None else known | learned_from(parent, manifest, whole_objects)
 
 
 def parent_of(run: Run) -> Run | None:

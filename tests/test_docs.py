@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,7 @@ def test_commands_parse_and_name_real_recipes_settings_and_studies():
     for line in commands():
         name, *words = shlex.split(line, comments=True)
         typer.main.get_command(cli.app).commands[name].make_context(name, list(words))
-        following = list(zip(words, words[1:], strict=False))
+        following = list(pairwise(words))
         recipe = dict(following).get("--recipe", "quick")
         assert resolve(recipe, **parse_assignments(value for flag, value in following if flag == "--set"))
         assert name != "study" or read_plan(words[0]).vary

@@ -32,12 +32,21 @@ def resolve(recipe: str | Path = "quick", /, **overrides: object) -> Settings:
     return validate(values | {"method": method, "recipe": Path(recipe).stem})
 
 
+def changes_for_method(stored: Mapping[str, object], method: str) -> dict[str, object]:
+    """What a run's built-in recipe sets otherwise for ``method``. Values that the user chose stay."""
+    recipe, own_method = str(stored.get("recipe")), stored.get("method")
+    if recipe not in RECIPES or own_method not in METHODS or method == own_method:
+        return {}
+    old, new = (resolve(recipe, method=one).flat() for one in (own_method, method))
+    return {name: value for name, value in new.items() if value != old[name] == stored.get(name)}
+
+
 def validate(values: Mapping[str, object]) -> Settings:
     """Settings from leaves by name."""
     lists = {
-        name: [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
+        name: [part.strip(" '\"") for part in str(value).strip("[]").split(",") if part.strip()]
         for name, value in values.items()
-        if isinstance(value, str) and name in ("categories", "ilab_categories", "columns", "pooled_stages")
+        if isinstance(value, str | int) and name in ("categories", "ilab_categories", "columns", "pooled_stages")
     }
     try:
         settings = Settings.of({**values, **lists})
@@ -87,7 +96,8 @@ def _chain(recipe: str, folder: Path = Path(), below: tuple[Path, ...] = ()) -> 
     for name in ("test_instances", "start", "motion"):
         if flat.get(name):
             flat[name] = str(path.parent / str(flat[name]))
-    own = flat, {method: flatten(part, str(path)) for method, part in methods.items()}
+    by_method = {method: changes_for_method(flat, method) for method in METHODS} if "format_version" in tree else {}
+    own = flat, by_method | {method: flatten(part, str(path)) for method, part in methods.items()}
     return [*(_chain(str(base), path.parent, (*below, path)) if base else []), own]
 
 

@@ -20,7 +20,7 @@ STUDIES = sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 Scalar = bool | int | float | str
 # A value of one setting, or a table with a ``name`` and several settings.
-Choice = Scalar | dict[str, Scalar]
+Choice = Scalar | dict[str, Scalar | list[Scalar]]
 
 
 class Case(NamedTuple):
@@ -131,9 +131,10 @@ def _validated(values: dict[str, object], origin: str) -> Plan:
 
 
 def _label(key: str, value: Choice) -> Scalar:
-    if isinstance(value, dict) and "name" not in value:
+    label = value.get("name") if isinstance(value, dict) else value
+    if label is None or isinstance(label, list):
         raise InputError(f"Each table in the study's list for '{key}' needs a name.")
-    return value["name"] if isinstance(value, dict) else value
+    return label
 
 
 def _number(text: str) -> Scalar:

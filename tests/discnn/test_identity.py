@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -107,3 +108,19 @@ def test_stages_that_a_backbone_lacks(toys, tmp_path, command):
     flags = "--recipe", "best", "--backbone", "test_vit", "--size", 32, "--steps", 2, "--out", tmp_path / "run"
     code, _, said = command("train", toys / "views.csv", *flags)
     assert code == 0 and "pooled_stages needs a ResNet" in said
+
+
+def test_sequences_stand_in_for_objects_and_one_of_them_is_needed(toys, tmp_path):
+    table = pd.read_csv(toys / "views.csv").rename(columns={"object": "sequence"})
+    table["path"] = f"{toys}/" + table["path"]
+    table.to_csv(tmp_path / "sequences.csv", index=False)
+    run = train(tmp_path / "sequences.csv", tmp_path / "run", tiny("best"))
+    assert discnn.load(run.folder).network.object_code.correction.any()
+    table.drop(columns="sequence").to_csv(tmp_path / "bare.csv", index=False)
+    with pytest.raises(InputError, match="needs an object or a sequence"):
+        train(tmp_path / "bare.csv", tmp_path / "bare", tiny("best", method="tied"))
+
+
+def test_a_huge_object_code_is_refused():
+    with pytest.raises(InputError, match="limit is 8,192"):
+        build("quick", object_code=True, features=10_000)

@@ -10,7 +10,7 @@ import discnn
 from discnn.network import Labels, Network
 from discnn.recipes import resolve
 from discnn.run import Run
-from discnn.transfer import copy_weights
+from discnn.transfer import copy_weights, finetune_settings
 from eval.experiment import train
 from pairs.errors import InputError
 from pairs.manifest import normalise
@@ -115,3 +115,34 @@ def test_frozen_features_are_not_shared_between_pooled_and_unpooled(toys, tmp_pa
             toys, tmp_path / str(pooling), tiny(**shape, start=str(parent.folder), freeze=True, pooling=pooling)
         )
         assert discnn.load(run.folder).network.identity_units == units
+
+
+def test_finetuning_says_when_the_parent_saw_the_unseen_cells(trained, toys, tmp_path, command):
+    flags = toys / "views.csv", "--recipe", "grid-quick", "--method", "tied", "--steps", 2, "--out"
+    assert "images of the unseen cells" in command("finetune", trained.folder, *flags, tmp_path / "leaks")[2]
+    parent = train(toys / "views.csv", tmp_path / "parent", tiny("grid-quick", size=24))
+    code, _, said = command("finetune", parent.folder, *flags, tmp_path / "sound")
+    assert code == 0 and "too high" not in said
+    assert Run(tmp_path / "sound").read_settings().network.pooled_stages == (1, 2)
+
+
+def test_a_recipe_brings_its_own_identity_code_but_nothing_new_is_frozen(trained, toys):
+    thawed, frozen = (
+        finetune_settings(trained.folder, toys, "best", {"freeze": freeze}).network for freeze in (False, True)
+    )
+    best = resolve("best").network
+    assert (thawed.pooled_stages, thawed.object_code, thawed.features) == (best.pooled_stages, True, 16)
+    assert (frozen.pooled_stages, frozen.object_code) == (None, True)
+
+
+def test_another_method_gets_its_own_settings_and_keeps_the_users(toys, tmp_path):
+    run = train(toys / "views.csv", tmp_path, tiny("grid-quick", method="tied", size=24, steps=2))
+    tuned = finetune_settings(run.folder, toys, None, {"method": "separate"})
+    for settings in (tuned, resolve(run.config, method="separate")):
+        assert (settings.loss.spare_unseen, settings.train.lr, settings.train.batch) == (False, 0.003, 8)
+
+
+def test_detectors_are_copied_by_stage():
+    old, new = (network("grid-quick", 0, method="tied", pooled_stages=stages) for stages in ("1,2", "0,2"))
+    done = copy_weights(old, new)
+    assert "pooled.detectors.0.0.weight" in done.new and "pooled.detectors.2.0.weight" in done.loaded

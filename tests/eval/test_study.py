@@ -125,3 +125,13 @@ def test_sizes_that_are_lowered_stay_apart_and_changed_data_is_refused(tmp_path)
     source.write_text("".join(source.read_text().splitlines(keepends=True)[:-1]))
     with pytest.raises(InputError, match="have changed"):
         runner.run_study(plan, source, tmp_path / "s")
+
+
+def test_a_study_can_vary_a_setting_that_is_a_list(tmp_path):
+    (tmp_path / "own.toml").write_text('[vary]\nstages = [{ name = "a", pooled_stages = [1] }]')
+    plans = (
+        read_plan(tmp_path / "own.toml"),
+        read_plan("methods").changed(None, 1, ["method=tied"], ["pooled_stages=1;1,2"]),
+    )
+    stages = [resolve(**case.settings).network.pooled_stages for plan in plans for case in plan.cases()]
+    assert stages == [(1,), (1,), (1, 2)]
