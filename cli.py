@@ -266,6 +266,7 @@ def retrieve(
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
     against: Annotated[Path | None, Option(metavar="RUN2", help="A second run to show beside it.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="The page. Default: RUN/retrieval.html.")] = None,
+    format: Format = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -273,7 +274,7 @@ def retrieve(
     from eval.retrieve import retrieve
 
     page = out or (None if as_json else (run if run.is_dir() else Path()) / "retrieval.html")
-    found = retrieve(run, gallery, [*(query or []), *(more or [])], k, against, page, device)
+    found = retrieve(run, gallery, [*(query or []), *(more or [])], k, against, page, device, format)
     print(json.dumps(found, indent=2) if as_json else page)
 
 

@@ -123,6 +123,11 @@ def _caveats(views: Views) -> list[str]:
     if not len(views):
         why = "" if views.model.settings.data.train_on_all else " Testing needs two objects in a category."
         notes.append(f"No image was held out, so there are no scores.{why}")
+    if len(views) and column(views.table, "object").nunique() == 1:
+        notes.append(
+            "Only one object was held out, so every neighbour is right and there is no recall. That needs two: "
+            "use six objects or more, or raise test_share."
+        )
     strange = sorted(set(column(views.table, "category").dropna()) - set(labels.categories))
     if strange and not labels.are_objects:
         notes.append(f"Category accuracy leaves out the categories that were not trained: {some(strange, 10)}.")

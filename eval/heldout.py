@@ -19,7 +19,7 @@ from pairs.rotations import read_motion
 from pairs.schemes import Pairs, make_pairs
 
 HELD_OUT = ("test", "unseen")
-_NOT_RECOGNISED = ("classes", "mnist-position", "mnist-scale")
+_NOT_RECOGNISED = ("classes", "objects", "mnist-position", "mnist-scale")
 
 
 def views_of(model: Model, manifest: pd.DataFrame, wanted: pd.Series, motion: str | None = None) -> Views:

@@ -14,7 +14,7 @@ from eval.scores import score
 from eval.search import Hit, examples, search
 from eval.views import Views
 from pairs.errors import InputError
-from pairs.files import check_output, is_video
+from pairs.files import UNREAD_SUFFIXES, check_output, is_video
 from pairs.manifest import column, inner_frames
 from pairs.progress import warn
 from pairs.readers import read_images
@@ -33,6 +33,7 @@ def retrieve(
     against: str | Path | None = None,
     out: Path | None = None,
     device: str = "auto",
+    format: str | None = None,
 ) -> list[dict[str, object]]:
     """Each query's neighbours by identity code, and with ``out`` a page that shows them.
 
@@ -48,7 +49,7 @@ def retrieve(
     tests = _test_views([Run.open(name) for name in names], models) if gallery is None else []
     sides = []
     for number, (name, model) in enumerate(zip(names, models, strict=True)):
-        searched = tests[number].gallery if gallery is None else open_gallery(model, gallery)
+        searched = tests[number].gallery if gallery is None else open_gallery(model, gallery, format)
         asked = _given_queries(queries, model, searched) if queries else examples(searched)
         sides.append(Side(name, model.settings, asked, searched, score(tests[number]) if tests and out else None))
     if out is not None:
@@ -80,15 +81,19 @@ def _test_views(runs: list[Run], models: list[Model]) -> list[Views]:
 
 def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Gallery) -> Gallery:
     """A query that is in the gallery takes its labels from there."""
-    parts = [
-        read_images(query, None, model.settings.data.reading_others).manifest
-        if Path(query).is_dir() or is_video(str(query))
-        else pd.DataFrame({"path": [absolute(str(query), Path.cwd())]})
-        for query in queries
-    ]
+    parts = [_query_images(query, model) for query in queries]
     asked = pd.concat([pd.DataFrame({"path": part["path"], "frame": inner_frames(part)}) for part in parts])
     known = gallery.table.assign(frame=inner_frames(gallery.table))
     return encode_manifest(model, asked.merge(known, on=["path", "frame"], how="left"), strict=True)
+
+
+def _query_images(query: str | Path, model: Model) -> pd.DataFrame:
+    if not (Path(query).is_dir() or is_video(str(query)) or str(query).lower().endswith(UNREAD_SUFFIXES)):
+        return pd.DataFrame({"path": [absolute(str(query), Path.cwd())]})
+    found = read_images(query, None, model.settings.data.reading_others)
+    for problem in found.problems:
+        warn(problem)
+    return found.manifest
 
 
 def _listed(hits: list[Hit], gallery: Gallery) -> list[dict[str, object]]:

@@ -16,6 +16,7 @@ from pairs.poses import with_poses
 from pairs.splits import split_objects, splits_images, units
 
 _CHECKING = Framing(32, "stretch")
+_MOST_NAMED = 10
 _UNEVEN_FROM = 0.2
 
 
@@ -26,6 +27,7 @@ class Audit:
     source: Source
     problems: list[str]
     unevenness: float | None
+    failures: list[str]
 
     def summary(self) -> dict[str, object]:
         manifest = self.source.manifest
@@ -36,6 +38,7 @@ class Audit:
             "objects": column(manifest, "object").nunique(),
             **({} if self.unevenness is None else {"pose_unevenness": round(self.unevenness, 3)}),
             "problems": self.problems,
+            **({"unreadable": self.failures} if len(self.failures) > _MOST_NAMED else {}),
         }
 
 
@@ -47,9 +50,11 @@ def audit(source: Source, decode: bool = True) -> Audit:
         split_objects(manifest, seed=0)
     except InputError as error:
         problems.append(str(error))
+    failures: list[str] = []
     if decode:
         results = [one if isinstance(one, InputError) else digest(one) for one in decode_rows(manifest, _CHECKING)]
-        problems += unreadable([str(one) for one in results if isinstance(one, InputError)])
+        failures = [str(one) for one in results if isinstance(one, InputError)]
+        problems += unreadable(failures)
         problems += duplicates(manifest, [None if isinstance(one, InputError) else one for one in results])
     counts = cell_counts(manifest)
     unevenness = None if counts is None else float(association(counts))
@@ -61,7 +66,7 @@ def audit(source: Source, decode: bool = True) -> Audit:
             f"Categories cover poses unevenly (Cramér's V {unevenness:.2f}), so a network can guess the category "
             f"from the pose. Add views of: {some(cells, 10) or 'the rarer poses of each category'}."
         )
-    return Audit(source, problems, unevenness)
+    return Audit(source, problems, unevenness, list(dict.fromkeys(failures)))
 
 
 def cell_counts(manifest: pd.DataFrame) -> pd.DataFrame | None:
@@ -76,7 +81,7 @@ def cell_counts(manifest: pd.DataFrame) -> pd.DataFrame | None:
 def unreadable(reasons: Collection[str]) -> list[str]:
     if not reasons:
         return []
-    return [f"{some(dict.fromkeys(reasons), 10)}. Images left out: {len(reasons):,}. Replace or remove them."]
+    return [f"{some(dict.fromkeys(reasons), _MOST_NAMED)}. Images left out: {len(reasons):,}. Replace or remove them."]
 
 
 def digest(pixels: np.ndarray) -> bytes:

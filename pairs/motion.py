@@ -25,6 +25,7 @@ from pairs.schemes import Pairs
 from pairs.table import write_table
 
 ASSUMED_FOV = 45.0
+_SHORTEST_FOCAL = 16  # below it lie millimetres, and 3,024 read as 3.024
 MAX_PAIRS = 1_000_000
 _SAMPLES = 512
 
@@ -65,7 +66,7 @@ def _ransac(left: np.ndarray, right: np.ndarray, reach: float) -> np.ndarray:
 
 def write_motion(manifest: pd.DataFrame, pairs: Pairs, fov: float | None, out: Path) -> dict[str, object]:
     """Write one row a pair. ``fov`` serves the images for which the manifest has neither ``fx`` nor ``fov``."""
-    check_output(out, ".csv", mark=b"rotation_degrees")
+    check_output(out, ".csv", mark=",".join(["rotation_degrees", *AXIS, "matches"]).encode())
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"That is {len(pairs):,} pairs, and motion's limit is {MAX_PAIRS:,}. Choose another --scheme.")
     if has(manifest, "draw"):
@@ -94,9 +95,12 @@ def _lenses(manifest: pd.DataFrame, fov: float | None) -> pd.DataFrame:
     lenses = pd.DataFrame({name: column(manifest, name) for name in INTRINSICS}).reset_index(drop=True)
     if fov is not None and not 1 <= fov <= 170:
         raise InputError(f"--fov must be from 1 to 170 degrees, not {fov:g}.")
-    if (bad := (lenses[["fx", "fy"]] < 1).any(axis=1) | (lenses["fov"] < 1) | (lenses["fov"] > 170)).any():
+    if (
+        bad := (lenses[["fx", "fy"]] < _SHORTEST_FOCAL).any(axis=1) | (lenses["fov"] < 1) | (lenses["fov"] > 170)
+    ).any():
         raise InputError(
-            f"fx and fy must be in pixels, and fov from 1 to 170 degrees: {some(image_names(manifest)[bad.values])}."
+            f"fx and fy must be in pixels ({_SHORTEST_FOCAL} or more, with no thousands separator), and fov from "
+            f"1 to 170 degrees: {some(image_names(manifest)[bad.values])}."
         )
     if fov is None and lenses[["fx", "fy", "fov"]].isna().all(axis=1).any():
         warn(

@@ -11,10 +11,10 @@ from pairs.errors import InputError, unknown
 from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_image, is_video
 from pairs.manifest import Source, has, normalise, with_turn
 from pairs.readers import biased_cars, coil, eth80, folders, ilab, imagenet, mnist, rgbd, spreadsheet
+from pairs.readers.frames import sample_frames
 from pairs.readers.listing import Listing
 from pairs.readers.options import Options
 from pairs.table import find_header, read_text
-from pairs.videos import sample_frames
 
 
 class Reader(NamedTuple):
@@ -43,7 +43,7 @@ FORMATS = (*READERS, "manifest")
 
 
 def read_source(source: str | Path, format: str | None = None, options: Options | None = None) -> Source:
-    """Read a folder, a manifest or a text file of paths. No image is opened, and of a video only the header."""
+    """Read a folder, a manifest or a text file of paths. No image is opened, but a new video is read through."""
     return _read(source, format, options or Options(), keep_all=False)
 
 
@@ -113,6 +113,8 @@ def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]
     if listing.media.empty and not str(format).startswith("mnist"):
         if mnist.has_files(listing):
             raise InputError(f"{listing.origin} holds MNIST. Pass --format mnist-position or --format mnist-scale.")
+        if unread := [file for file in listing.files if file.lower().endswith(UNREAD_SUFFIXES)]:
+            raise InputError(f"discnn does not read files such as {unread[0]}. Convert them to JPEG or PNG.")
         suffixes = " ".join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)
         raise InputError(f"{listing.origin} holds no images or videos. Their names must end in {suffixes}.")
     if format is not None:

@@ -8,10 +8,12 @@ from pairs.manifest import Source
 from pairs.readers.listing import Listing
 
 NAME = re.compile(r"(?P<category>[a-z]+)(?P<number>\d+)-(?P<polar>0\d\d)-(?P<azimuth>[0-3]\d\d)(?P<map>-map)?")
+_CATEGORIES = "apple|car|cow|cup|dog|horse|pear|tomato"
 
 
 def recognises(listing: Listing) -> bool:
-    return listing.mostly_named(NAME)
+    """By its own categories, since a shop's sku101-001-002.jpg has the same form."""
+    return listing.mostly_named(re.compile(NAME.pattern.replace("[a-z]+", _CATEGORIES)))
 
 
 def read(listing: Listing) -> Source:

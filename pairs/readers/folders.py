@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
@@ -23,6 +23,8 @@ _LEVELS = {
 
 def read_any(listing: Listing) -> Source:
     """Choose among the layouts by how deep the images lie. A video counts as a folder of its frames."""
+    if Path(listing.root, "render.json").exists() and not Path(listing.root, "manifest.csv").exists():
+        raise InputError(f"{listing.root} holds an unfinished render. Repeat its `discnn render` command to finish it.")
     folders, split = _folders(listing)
     depth, filmed = _usual_depth(listing, folders), not listing.videos.empty
     if depth == 0:

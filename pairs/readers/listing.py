@@ -68,7 +68,7 @@ class Listing:
             files = [file for file in self.files if not (is_image(file) or is_video(file) or file.endswith("_loc.txt"))]
         if not files or self.media.empty:
             return []
-        return [f"Left out, because the name does not end in {' '.join(IMAGE_SUFFIXES)}: {some(files)}."]
+        return [f"Left out, because the name does not end in {' '.join(IMAGE_SUFFIXES)}: {some(files)}. Convert them."]
 
     def mostly_named(self, pattern: re.Pattern[str]) -> bool:
         """Whether most images have such a name.

@@ -1,5 +1,7 @@
 """A user's own manifest, as a CSV or TSV file."""
 
+import os
+import unicodedata
 from difflib import get_close_matches
 from itertools import accumulate
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pairs.errors import InputError, some
+from pairs.files import is_video
 from pairs.manifest import (
     COLUMNS,
     INTEGER_COLUMNS,
@@ -22,17 +25,18 @@ from pairs.manifest import (
     number_frames,
 )
 from pairs.readers.folders import FRAME_SCHEME
+from pairs.readers.frames import sample_frames
 from pairs.readers.listing import absolute
 from pairs.readers.mnist import KINDS
 from pairs.readers.options import Options
 from pairs.table import find_header, heading, open_text, parse_table, read_text
-from pairs.videos import sample_frames
 
 MAX_ROWS = 10_000_000
 _NO_NUMBER = {"na", "n/a", "#n/a", "nan", "none", "null", "-", "?"}
 _SYNONYMS = {"class": "category", "label": "category", "instance": "object", "angle": "azimuth"}
 _SYNONYMS |= {"sku": "object", "product": "object", "item": "object", "yaw": "azimuth", "pitch": "elevation"}
 _LARGEST_INTEGER = 10**9
+_RIG_COLUMNS = ("camera", "rotation", "background", "light", "focus")
 
 
 def read(path: Path, options: Options) -> Source:
@@ -41,7 +45,7 @@ def read(path: Path, options: Options) -> Source:
             if lines > MAX_ROWS + 1:
                 raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
     manifest, problems = read_rows(path, options)
-    if has(manifest, "sequence") and not any(has(manifest, name) for name in ("frame", "azimuth", "rotation")):
+    if has(manifest, "sequence") and not has(manifest, "frame") and _default_scheme(manifest) is None:
         manifest = number_frames(manifest)
     manifest, broken = sample_frames(manifest, options.video_frames)
     manifest = normalise(manifest) if has(manifest, "step") else manifest
@@ -91,17 +95,40 @@ def read_rows(path: Path, options: Options | None = None) -> tuple[pd.DataFrame,
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add one row for each image.")
     _require(path, table["path"], table["path"].notna(), "the path is empty. Fill it in or delete the row")
+    table, problems = _set_aside(path, table)
     for name in table:
         table[name] = _parsed(path, table[name])
     if has(table, "crop"):
         _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
-    problems = _misnamed_columns(path, table) + _doubtful_objects(path, table)
+    problems += _misnamed_columns(path, table) + _doubtful_objects(path, table) + _merged_categories(path, table)
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
     address = pd.DataFrame({"path": table["path"], "frame": inner_frames(table)})
     _require(path, table["path"], ~address.duplicated(), "an earlier row has this image. Keep one of them")
     return normalise(table), problems
+
+
+def _set_aside(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Rename the user's own columns that happen to have a name of ours."""
+    worded = [name for name in _RIG_COLUMNS if has(table, name) and _is_text(table[name])]
+    problems = [f"{path}: the column '{name}' is not used, since it holds text and no numbers." for name in worded]
+    if has(table, "rotation") and "rotation" not in worded and not (has(table, "camera") or has(table, "azimuth")):
+        problems.append(f"{path}: 'rotation' counts iLab's turns. If it is in degrees, pass --column azimuth=rotation.")
+    # A run's split.csv numbers the sampled frames of videos in this column.
+    if (
+        has(table, "step")
+        and not (table["path"].map(is_video) & column(table, "frame").notna())[table["step"].notna()].all()
+    ):
+        worded.append("step")
+        problems.append(f"{path}: the column 'step' is not used. If it orders the views, pass --column frame=step.")
+    return table.rename(columns={name: f"{name} (unmapped)" for name in worded}), problems
+
+
+def _is_text(cells: pd.Series) -> bool:
+    said = cells.dropna().str.lower()
+    said = said[~said.isin(_NO_NUMBER)]
+    return len(said) > 0 and not said.str.fullmatch(r"[-\d.,° ]+").any()
 
 
 def _default_scheme(manifest: pd.DataFrame) -> str | None:
@@ -115,7 +142,7 @@ def _default_scheme(manifest: pd.DataFrame) -> str | None:
 def _parsed(path: Path, cells: pd.Series) -> pd.Series:
     """One column, from text to its values."""
     if cells.name in ("path", "mask"):
-        return cells.map(lambda cell: absolute(cell, path.parent), na_action="ignore")
+        return cells.map(lambda cell: _as_stored(absolute(cell, path.parent)), na_action="ignore")
     if cells.name == "split":
         return _chosen(path, cells, SPLIT_NAMES, f"the split must be one of {', '.join(SPLITS)}")
     if cells.name == "crop":
@@ -123,6 +150,13 @@ def _parsed(path: Path, cells: pd.Series) -> pd.Series:
     if cells.name == "draw":
         return _chosen(path, cells, {kind: kind for kind in KINDS}, f"draw must be {' or '.join(KINDS)}, or empty")
     return numbers(path, cells) if cells.name in INTEGER_COLUMNS + REAL_COLUMNS else cells
+
+
+def _as_stored(file: str) -> str:
+    """A folder from a Mac spells an accent as two characters, and a spreadsheet as one."""
+    if file.isascii():
+        return file
+    return next(filter(os.path.exists, (file, *(unicodedata.normalize(form, file) for form in ("NFC", "NFD")))), file)
 
 
 def _chosen(path: Path, cells: pd.Series, choices: dict[str, str], complaint: str) -> pd.Series:
@@ -158,7 +192,7 @@ def _require(path: Path, cells: pd.Series, good: pd.Series, complaint: str) -> N
 def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
     absent = [name for name in COLUMNS if name not in table]
     problems = []
-    for name in (name for name in table if name not in COLUMNS):
+    for name in (name for name in table if name not in COLUMNS and not name.endswith("(unmapped)")):
         guesses = [
             _SYNONYMS.get(name),
             *name.replace("_", " ").split(),
@@ -179,7 +213,7 @@ def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
     objects, problems = table["object"], []
     if (blank := objects.isna()).any():
         rows = f"{path}, row {some(table.index[blank])}"
-        if objects.dropna().is_unique and objects.count() > 1 and not blank.iloc[0] and blank.sum() >= objects.count():
+        if _looks_merged(objects, within=column(table, "category").ffill()):
             raise InputError(f"{rows}: each object is named on one row only, as merged cells are saved. Fill it down.")
         problems.append(f"{rows}: with no object, each of these images counts as an object of its own.")
     spread = column(table, "category").groupby(objects).nunique() > 1
@@ -189,3 +223,18 @@ def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
             f"{some(spread.index[spread])}. If that is a slip, correct the category."
         )
     return problems
+
+
+def _merged_categories(path: Path, table: pd.DataFrame) -> list[str]:
+    if not has(table, "category") or not _looks_merged(table["category"], within=None):
+        return []
+    return [
+        f"{path}, row {some(table.index[table['category'].isna()])}: these have no category, and each category is "
+        "named on one row only, as merged cells are saved. If so, fill it down."
+    ]
+
+
+def _looks_merged(cells: pd.Series, within: pd.Series | None) -> bool:
+    """Whether each value stands once, above the empty cells that it was meant for."""
+    once = not pd.concat([cells, within], axis=1)[cells.notna()].duplicated().any()
+    return once and pd.notna(cells.iloc[0]) and 1 < cells.count() <= cells.isna().sum()

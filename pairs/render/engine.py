@@ -10,6 +10,7 @@ from pairs.errors import InputError
 from pairs.render.parts import COATS, Part, joined
 from pairs.render.plan import Camera
 
+_OLDEST_LLVM = 17  # Under 15 and 16, compiling a scene aborts the process.
 VARIANTS = {"scalar": "scalar_rgb", "llvm": "llvm_ad_rgb", "cuda": "cuda_ad_rgb"}
 _BOUNCES = 3
 _EXPOSURE = 1.25
@@ -39,6 +40,7 @@ class Picture(NamedTuple):
 
 @lru_cache(maxsize=1)
 def mitsuba(variant: str) -> Any:
+    import drjit
     import mitsuba
 
     try:
@@ -46,6 +48,11 @@ def mitsuba(variant: str) -> Any:
     except (ImportError, RuntimeError) as error:
         needs = "an NVIDIA GPU" if variant == "cuda" else "the LLVM library"
         raise InputError(f"--variant {variant} needs {needs}. Leave it out to use scalar. ({error})") from None
+    if variant == "llvm" and (version := drjit.detail.llvm_version()[0]) < _OLDEST_LLVM:
+        raise InputError(
+            f"--variant llvm needs LLVM {_OLDEST_LLVM} or later, and found {version}. Name a newer libLLVM in "
+            "DRJIT_LIBLLVM_PATH, or leave --variant out."
+        )
     return mitsuba
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 import trimesh
 from natsort import natsorted
 from PIL import Image
+from trimesh.resolvers import FilePathResolver
 from trimesh.visual.material import PBRMaterial
 
 from pairs.errors import InputError, some
-from pairs.files import walk
+from pairs.files import is_image, walk
 from pairs.images import to_rgb
 from pairs.progress import progress, warn
 from pairs.render.parts import Part, centred, to_linear
@@ -23,6 +25,7 @@ MAX_BYTES, MAX_FACES = 500 * 10**6, 3_000_000
 USUAL_UP = {".obj": "y", ".glb": "y", ".gltf": "y", ".ply": "z", ".stl": "z"}
 UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
 _LARGEST_TEXTURE = 2048
+_UNREAD = (".step", ".stp", ".iges", ".igs", ".fbx", ".dae", ".3ds", ".3mf", ".off", ".blend", ".usdz")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class MeshFile:
 
     def parts(self, paint: Any, radius: float) -> list[Part]:
         """Upright, centred and scaled. What has no colour of its own gets the paint."""
-        return centred([part.painted(paint) if is_bare else part for part, is_bare in _load(self)], radius)
+        return centred(
+            [part.painted(paint) if is_bare else part for part, is_bare in _load(self, _Files(self.path))], radius
+        )
 
 
 def find_meshes(folder: Path, up: str | None) -> list[MeshFile]:
@@ -42,13 +47,17 @@ def find_meshes(folder: Path, up: str | None) -> list[MeshFile]:
     if not folder.is_dir():
         raise InputError(f"--meshes {folder} is not a folder. Give one that holds category/object.glb and the like.")
     found: dict[tuple[str, str], MeshFile] = {}
-    for path in natsorted(Path(file) for file in walk(folder) if Path(file).suffix.lower() in USUAL_UP):
+    files = natsorted(map(Path, walk(folder)))
+    for path in (file for file in files if file.suffix.lower() in USUAL_UP):
         first, *rest = path.relative_to(folder).with_suffix("").parts
         mesh = MeshFile(first, "/".join(rest) or first, path, up or USUAL_UP[path.suffix.lower()])
         if (other := found.setdefault((mesh.category, mesh.name), mesh)) != mesh:
             raise InputError(f"{other.path} and {path} would be one object. Keep one of them.")
     if not found:
         raise InputError(f"--meshes {folder} holds no mesh. Their names must end in {' '.join(USUAL_UP)}.")
+    stems = {mesh.path.with_suffix("") for mesh in found.values()}
+    if unread := [file for file in files if file.suffix.lower() in _UNREAD and file.with_suffix("") not in stems]:
+        warn(f"Left out: {some(unread, 10)}. Export them as one of {' '.join(USUAL_UP)}.")
     return list(found.values())
 
 
@@ -57,20 +66,41 @@ def check_meshes(meshes: Sequence[MeshFile]) -> str:
     digest, bare = hashlib.sha256(), []
     with progress("Checking meshes", len(meshes)) as bar:
         for mesh in meshes:
-            bare += [mesh.path] * any(is_bare for _, is_bare in _load(mesh))
+            files = _Files(mesh.path)
+            bare += [mesh.path] * any(is_bare for _, is_bare in _load(mesh, files))
             digest.update(f"{mesh.category!a}{mesh.name!a}{mesh.up}".encode() + mesh.path.read_bytes())
+            digest.update(files.digest.digest())
+            if files.lost:
+                warn(f"{mesh.path} is drawn without {some(files.lost)}: missing or damaged. Put it beside the mesh.")
             bar.advance()
     if bare:
         warn(f"These meshes have no colours, or their material files are missing, so they are painted: {some(bare)}.")
     return digest.hexdigest()[:16]
 
 
-def _load(mesh: MeshFile) -> list[tuple[Part, bool]]:
+class _Files(FilePathResolver):
+    """A mesh's materials and textures. trimesh passes over one that it cannot get without a word."""
+
+    def __init__(self, mesh: Path) -> None:
+        super().__init__(str(mesh))
+        self.digest, self.lost = hashlib.sha256(), set[str]()
+
+    def get(self, name: str) -> bytes:
+        self.lost.add(name)
+        content = super().get(name.replace("\\", "/"))
+        if is_image(name):
+            Image.open(BytesIO(content)).load()
+        self.lost.remove(name)
+        self.digest.update(content)
+        return content
+
+
+def _load(mesh: MeshFile, files: _Files) -> list[tuple[Part, bool]]:
     """Each part, and whether it lacks a colour."""
     if mesh.path.stat().st_size > MAX_BYTES:
         raise InputError(f"{mesh.path} is over {MAX_BYTES // 10**6} MB, which is the limit. Simplify it.")
     try:
-        scene = trimesh.load_scene(mesh.path)
+        scene = trimesh.load_scene(mesh.path, resolver=files)
         used = [scene.geometry[scene.graph[node][1]] for node in scene.graph.nodes_geometry]
         if (faces := sum(len(one.faces) for one in used if isinstance(one, trimesh.Trimesh))) > MAX_FACES:
             raise InputError(f"{mesh.path} has {faces:,} faces, and the limit is {MAX_FACES:,}. Simplify it.")

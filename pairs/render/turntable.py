@@ -93,6 +93,8 @@ def plan(
         indices = count() if images else range(OBJECTS_A_CATEGORY)
         return list(islice((one for index in indices for name in chosen for one in shots(name, index, None)), images))
     listed = [(name, *one) for name in chosen for one in enumerate(mesh for mesh in meshes if mesh.category == name)]
+    if images and images < len(listed):
+        raise InputError(f"--images {images} would leave some of the {len(listed):,} meshes out. Raise it.")
     quotas = [images and (images + place) // len(listed) for place in range(len(listed))]
     planned = [shot for one, most in zip(listed, quotas, strict=True) for shot in shots(*one, most)]
     if images and len(planned) < images:

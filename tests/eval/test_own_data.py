@@ -11,7 +11,7 @@ from PIL import Image
 import discnn
 from eval.angles import direction_errors
 from eval.experiment import train
-from tests.toys import VIEWS, film, tiny
+from tests.toys import VIEWS, film, save, tiny
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +58,26 @@ def test_partly_labelled_rows_train_and_angles_are_learned_across_the_wrap(toys,
 
 def test_direction_errors_are_angles():
     assert direction_errors(np.array([[2.0, 0, 0], [1, 1, 0]]), np.array([0.0, 1, 0])) == pytest.approx([90, 45])
+
+
+def test_queries_that_cannot_be_read_are_named(trained, toys, tmp_path, command):
+    (tmp_path / "IMG_2.HEIC").touch()
+    search = "retrieve", trained.folder, "--gallery", toys / "red", "--json", "--query"
+    for query in (tmp_path, tmp_path / "IMG_2.HEIC"):
+        code, _, said = command(*search, query)
+        assert code == 2 and "JPEG or PNG" in said
+    save(tmp_path / "a.png")
+    _, found, said = command(*search, tmp_path, "--format", "classes")
+    assert "IMG_2.HEIC" in said and json.loads(found)[0]["neighbours"][0]["category"].startswith("red")
+
+
+def test_one_test_object_is_said_to_give_no_recall(toys, tmp_path):
+    page = train(toys / "red", tmp_path, tiny()).report.read_text(encoding="utf-8")
+    assert "no recall" in page and "by recall" not in page
+
+
+def test_motion_does_not_replace_its_manifest(toys, tmp_path, command):
+    rows = [f"{toys}/red/red0/{view}.png,a,{view}" for view in range(2)]
+    (tmp_path / "m.csv").write_text("\n".join(["path,object,rotation_degrees", *rows]))
+    code, _, said = command("motion", tmp_path / "m.csv", "--out", tmp_path / "m.csv")
+    assert code == 2 and "did not write it" in said

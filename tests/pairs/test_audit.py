@@ -46,3 +46,13 @@ def test_the_page_draws_every_cell_and_label_and_keeps_text_as_text(toys, tmp_pa
     (tmp_path / "mine.html").write_text("mine")
     assert command("inspect", manifest, "--out", tmp_path / "mine.html")[0] == 2
     assert (tmp_path / "mine.html").read_text() == "mine"
+
+
+def test_every_unreadable_file_is_listed(tmp_path):
+    assert len(problems(tmp_path, "path", [f"{number}.png" for number in range(12)])["unreadable"]) == 12
+
+
+def test_a_shops_file_names_are_not_taken_for_eth80(tmp_path):
+    for number in range(4):
+        save(tmp_path / f"bags/red/sku101-001-00{number}.jpg")
+    assert inspect(tmp_path, decode=False)["format"] == "folders"

@@ -83,3 +83,28 @@ def test_a_mesh_past_a_limit_is_named(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(meshes, limit, 11)
     with pytest.raises(InputError, match=r"big.stl.*limit"):
         render(tmp_path / "out", meshes=tmp_path / "in")
+
+
+def textured(folder, named, colour=(255, 0, 0)):
+    (folder / "tex").mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (4, 4), colour).save(folder / "tex/t.png")
+    (folder / "a.mtl").write_bytes(f"# créé\nnewmtl m\nmap_Kd {named}\n".encode("cp1252"))
+    shape = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nvt 1 0\nvt 0 1\nusemtl m\nf 1/1 2/2 3/3\n"
+    (folder / "a.obj").write_bytes(f"# créé\nmtllib a.mtl\n{shape}".encode("cp1252"))
+    return meshes.find_meshes(folder, None)
+
+
+def test_a_windows_export_keeps_its_texture_which_is_part_of_the_checksum(tmp_path):
+    (mesh,) = textured(tmp_path, "tex\\t.png")
+    assert mesh.parts(None, 1)[0].texture[0, 0].tolist() == [1, 0, 0]
+    assert meshes.check_meshes([mesh]) != meshes.check_meshes(textured(tmp_path, "tex\\t.png", (0, 0, 255)))
+
+
+def test_what_is_left_out_is_named(tmp_path, capsys):
+    (tmp_path / "b.step").touch()
+    meshes.check_meshes(textured(tmp_path, "gone.png"))
+    said = capsys.readouterr().err
+    assert "b.step" in said and "without gone.png" in said
+    export(trimesh.creation.box(), tmp_path / "c.stl")
+    with pytest.raises(InputError, match="some of the 2 meshes"):
+        render(tmp_path / "out", meshes=tmp_path, images=1)

@@ -265,3 +265,9 @@ def test_mitsuba_is_imported_only_to_render_and_torch_never(tmp_path):
         text=True,
     )
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
+
+
+def test_an_unfinished_render_is_no_source(tmp_path):
+    render(tmp_path, scene="street", size=16, images=2, shard="1/2")
+    with pytest.raises(InputError, match="unfinished render"):
+        read_source(tmp_path)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from pairs.errors import InputError
 from pairs.readers import read_source
+from pairs.schemes import make_pairs
 from pairs.table import parse_table, write_table
-from tests.toys import inspect
+from tests.toys import inspect, save
 
 CLEAN = "path,category,object,azimuth\nimg/a.png,NA,007,22.5\nimg/b.png,café,8,-45\n"
 CLEAN += "img/杯.png,NA,007,45\nimg/я.png,NA,7,0\n"
@@ -119,3 +120,28 @@ def test_slips_that_would_tear_an_object_are_caught(tmp_path):
     assert "row 6" in blank and "more than one category" in spread
     read(tmp_path, "path,sequence,split\na.png,take1,train\nb.png,take1,test\n")
     assert "take1" in inspect(tmp_path / "m.csv", decode=False)["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("Step", "6 4 2"), ("Camera", "iPhone13 iPhone13 D800"), ("Background", "white white -"), ("Rotation", "0 15 30")],
+)
+def test_a_users_own_column_with_a_name_of_ours_changes_no_pair(tmp_path, name, cells):
+    source = read(tmp_path, f"path,object,{name}\n" + "\n".join(f"{n}.png,a,{c}" for n, c in enumerate(cells.split())))
+    pairs = make_pairs(source.manifest, source.scheme)
+    assert sorted(zip(pairs.left, pairs.right, strict=True)) == [(0, 1), (0, 2), (1, 2)]
+    assert len(source.problems) == 1 and name.lower() in source.problems[0]
+
+
+def test_merged_cells_are_noticed_in_either_column(tmp_path):
+    def sheet(*cells):
+        return "path,category,object\n" + "\n".join(f"{n}.png,{cell}" for n, cell in enumerate(cells))
+
+    with pytest.raises(InputError, match="merged cells"):
+        read(tmp_path, sheet("cup,1", "cup,", "dog,1", "dog,"))
+    assert "merged cells" in read(tmp_path, sheet("cup,a", ",b", "dog,c", ",d")).problems[0]
+
+
+def test_a_path_finds_its_folder_however_the_accent_is_stored(tmp_path):
+    file = save(tmp_path / "cafe\u0301/a.png")
+    assert file.samefile(read(tmp_path, "path\ncafé/a.png").manifest["path"][0])

@@ -2,12 +2,15 @@ import struct
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pairs import videos
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
 from pairs.images import Framing
 from pairs.readers import read_source
+from pairs.readers.frames import even_frames
 from pairs.readers.options import Options
 from pairs.schemes import make_pairs
 from tests.toys import film, inspect, save
@@ -64,7 +67,39 @@ def test_a_broken_or_overlong_video_is_named(tmp_path, monkeypatch):
     assert found["images"] == 8 and "cut.mp4" in found["problems"][0]
     monkeypatch.setattr(videos, "MAX_FRAMES", 7)
     with pytest.raises(InputError, match=r"good.mp4 \(more than 7 frames"):
-        read_source(tmp_path)
+        read_source(tmp_path / "good.mp4")
+
+
+def test_frames_are_even_in_time_when_the_rate_halves():
+    times = np.concatenate([np.arange(0, 1000, 10), np.arange(1000, 2000, 20)])
+    frames, steps = even_frames(times, 4)
+    assert times[frames] == pytest.approx([0, 500, 1000, 1500], abs=20) and steps.tolist() == [0, 1, 2, 3]
+
+
+@given(st.integers(1, 400), st.integers(1, 100), st.sampled_from([24, 29.97, 60]))
+def test_a_steady_rate_gives_even_frames_despite_rounded_times(length, most, rate):
+    frames, steps = even_frames((np.arange(length) * 1000 / rate).round(), most)
+    assert steps.tolist() == list(range(min(most, length)))
+    assert np.abs(frames - steps * length / len(steps)).max() < 1
+
+
+def test_frames_that_were_trimmed_off_do_not_count(tmp_path):
+    file = film(tmp_path / "a.mp4", greys(30))
+    data = bytearray(file.read_bytes())
+    edit = data.index(b"elst") + 12
+    ticks = struct.unpack_from(">i", data, data.index(b"mdhd") + 16)[0]
+    data[edit : edit + 8] = struct.pack(">2i", 2000, ticks)  # show two seconds, from the first second on
+    file.write_bytes(data)
+    source = read_source(file, options=Options(video_frames=4))
+    shades = [pixels.mean() for pixels in decode_rows(source.manifest, Framing(16))]
+    assert shades == pytest.approx([80, 120, 160, 200], abs=3.5)
+
+
+def test_a_video_that_breaks_off_is_named(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(30, 64, 64, 3), dtype=np.uint8)
+    file = film(tmp_path / "a.avi", noise)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    assert any("far fewer frames" in problem and "a.avi" in problem for problem in inspect(file)["problems"])
 
 
 def test_one_level_of_folders_says_what_was_assumed(tmp_path):
