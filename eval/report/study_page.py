@@ -1,5 +1,6 @@
 """A study's ``report.html``: a plot and a table for each metric."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,8 @@ def plot(found: dict[tuple, Estimate], keys: Sequence[str], title: str) -> str:
             x, y = np.array(list(points)) + nudge, [point.mean for point in points.values()]
             margins = [point.margin or 0 for point in points.values()]
             drawn.append(axes.errorbar(x, y, margins, fmt="o-" if ordered else "o", capsize=3, elinewidth=1))
-        axes.set_xticks(range(len(ticks)), map(str, ticks), rotation=0 if len(ticks) < 7 else 45)
+        labels = [textwrap.fill(str(tick), 11) for tick in ticks]
+        axes.set_xticks(range(len(ticks)), labels, rotation=0 if len(ticks) < 7 else 45)
         axes.set(xlabel=keys[-1], ylabel=title, xlim=(-0.5, len(ticks) - 0.5))
         if all(0 <= point.mean <= 1 for point in found.values()):
             low, high = axes.get_ylim()
