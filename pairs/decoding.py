@@ -12,10 +12,10 @@ import pandas as pd
 from PIL import Image
 
 from pairs import images
+from pairs.digits import POSE_NAMES, draw, read_idx
 from pairs.errors import InputError
 from pairs.manifest import column, inner_frames
 from pairs.progress import progress
-from pairs.readers import mnist
 from pairs.videos import Video
 
 T = TypeVar("T")
@@ -41,15 +41,15 @@ def decode_rows(manifest: pd.DataFrame, framing: images.Framing, start: int = 0)
     table = addresses(manifest)
     crops = _crops(table.dropna(subset="mask"))
     drawn = table.dropna(subset="draw")
-    digits = {path: mnist.read_idx(path, dimensions=3) for path in drawn["path"].unique()}
+    digits = {path: read_idx(path, dimensions=3) for path in drawn["path"].unique()}
     drawings = {row: rest for row, *rest in drawn[["path", "draw", "frame", "pose"]].itertuples()}
 
     def pixels(row: int, opened: Callable[..., Image.Image]) -> np.ndarray:
         if row in drawings:
             path, kind, frame, pose = drawings[row]
-            if pd.isna(frame) or frame >= len(digits[path]) or pose not in mnist.POSE_NAMES:
+            if pd.isna(frame) or frame >= len(digits[path]) or pose not in POSE_NAMES:
                 raise InputError(f"Cannot draw frame {frame} of {path} in pose {pose}")
-            return mnist.draw(digits[path][frame], kind, int(pose), framing.size)
+            return draw(digits[path][frame], kind, int(pose), framing.size)
         if row not in crops:
             return images.square(opened(framing.size), framing)
         if isinstance(crop := crops[row], InputError):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pairs.digits import KINDS
 from pairs.errors import InputError, some
 from pairs.files import is_video
 from pairs.manifest import (
@@ -27,7 +28,6 @@ from pairs.manifest import (
 from pairs.readers.folders import FRAME_SCHEME
 from pairs.readers.frames import sample_frames
 from pairs.readers.listing import absolute
-from pairs.readers.mnist import KINDS
 from pairs.readers.options import Options
 from pairs.table import find_header, heading, open_text, parse_table, read_text
 

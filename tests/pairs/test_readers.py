@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pairs import digits
 from pairs.decoding import decode_rows
 from pairs.errors import InputError
 from pairs.images import Framing
-from pairs.readers import biased_cars, ilab, mnist, read_images, read_source, rgbd
+from pairs.readers import biased_cars, ilab, read_images, read_source, rgbd
 from pairs.readers.options import Options
 from tests.toys import inspect, listed, save
 
@@ -159,9 +160,9 @@ def test_mnist_has_digits_0_to_8_in_81_cells(real):
 def test_mnist_poses_are_drawn_where_they_say():
     block = np.full((28, 28), 255, np.uint8)
     for pose in range(9):
-        rows, columns = np.nonzero(mnist.draw(block, "position", pose, 42)[..., 0])
+        rows, columns = np.nonzero(digits.draw(block, "position", pose, 42)[..., 0])
         assert (rows.min(), columns.min(), len(rows)) == (14 * (pose // 3), 14 * (pose % 3), 14 * 14)
-    sides = [(mnist.draw(block, "scale", pose, 48)[24, :, 0] > 0).sum() for pose in range(9)]
+    sides = [(digits.draw(block, "scale", pose, 48)[24, :, 0] > 0).sum() for pose in range(9)]
     assert sides == list(range(16, 49, 4))
 
 
