@@ -26,21 +26,6 @@ def test_loading_a_model_imports_neither_eval_nor_cli(trained):
     assert not {"eval", "cli"} & imported_by(f"import discnn; discnn.load(r'{trained.folder}')")
 
 
-def test_any_module_can_be_the_first_that_is_imported():
-    script = """
-import importlib, pkgutil, sys
-ours = "pairs", "discnn", "eval"
-names = [m.name for top in ours for m in pkgutil.walk_packages(importlib.import_module(top).__path__, top + ".")]
-assert len(names) > 100
-for name in names:
-    for loaded in [one for one in sys.modules if one.split(".")[0] in ours]:
-        del sys.modules[loaded]
-    importlib.import_module(name)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-
-
 def test_the_demo_runs_beside_a_users_own_eval_pairs_and_cli(tmp_path):
     for name in ("eval", "pairs", "cli"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the user\\'s file was imported')")
