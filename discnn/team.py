@@ -95,7 +95,10 @@ class Team:
             return Fabric(accelerator=device.type, devices=devices, precision=kind, plugins=_Cluster(self))
         strategy = DDPStrategy(cluster_environment=_Cluster(self))
         fabric = Fabric(accelerator=device.type, strategy=strategy, devices=self.local_ranks, precision=kind)
+        was_set = "OMP_NUM_THREADS" in os.environ
         fabric.launch()
+        if not was_set:  # Fabric leaves its own choice there, for all that the caller starts later
+            os.environ.pop("OMP_NUM_THREADS", None)
         return fabric
 
     def total(self, values: Tensor) -> Tensor:
