@@ -15,6 +15,7 @@ from PIL import Image
 from discnn.model import load_model
 from discnn.run import Run
 from eval.heldout import own_test_views
+from eval.retrieval import FAR_DEGREES
 from eval.views import Views
 from pairs.manifest import directions
 
@@ -23,7 +24,8 @@ NEIGHBOURS = 5
 
 def nearest(views: Views, query: int) -> np.ndarray:
     facing, background = directions(views.table), views.table["background"].to_numpy()
-    far = np.flatnonzero((facing @ facing[query] <= 0.5 + 1e-6) & (background != background[query]))
+    is_far = facing @ facing[query] <= np.cos(np.radians(FAR_DEGREES)) + 1e-6
+    far = np.flatnonzero(is_far & (background != background[query]))
     return far[np.linalg.norm(views.codes.identity[far] - views.codes.identity[query], axis=1).argsort()[:NEIGHBOURS]]
 
 

@@ -123,7 +123,7 @@ def _caveats(views: Views) -> list[str]:
     if not len(views):
         why = "" if views.model.settings.data.train_on_all else " Testing needs two objects in a category."
         notes.append(f"No image was held out, so there are no scores.{why}")
-    if len(views) and column(views.table, "object").nunique() == 1:
+    if column(views.table, "object").nunique() == 1:
         notes.append(
             "Only one object was held out, so every neighbour is right and there is no recall. That needs two: "
             "use six objects or more, or raise test_share."

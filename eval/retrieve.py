@@ -14,7 +14,7 @@ from eval.scores import score
 from eval.search import Hit, examples, search
 from eval.views import Views
 from pairs.errors import InputError
-from pairs.files import UNREAD_SUFFIXES, check_output, is_video
+from pairs.files import check_output, is_unread, is_video
 from pairs.manifest import column, inner_frames
 from pairs.progress import warn
 from pairs.readers import read_images
@@ -88,7 +88,7 @@ def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Gallery
 
 
 def _query_images(query: str | Path, model: Model) -> pd.DataFrame:
-    if not (Path(query).is_dir() or is_video(str(query)) or str(query).lower().endswith(UNREAD_SUFFIXES)):
+    if not (Path(query).is_dir() or is_video(str(query)) or is_unread(str(query))):
         return pd.DataFrame({"path": [absolute(str(query), Path.cwd())]})
     found = read_images(query, None, model.settings.data.reading_others)
     for problem in found.problems:

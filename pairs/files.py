@@ -23,6 +23,11 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
+def is_unread(name: str) -> bool:
+    """Whether it is an image in a format that has to be converted first."""
+    return name.lower().endswith(UNREAD_SUFFIXES)
+
+
 def is_video(name: str) -> bool:
     return name.lower().endswith(VIDEO_SUFFIXES)
 

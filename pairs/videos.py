@@ -43,7 +43,8 @@ class Video:
 
     def times(self) -> np.ndarray:
         """Milliseconds from the first frame to each. The header will not do: it counts frames that were trimmed off."""
-        self._open()
+        if self._passed:
+            self._open()
         times: list[float] = []
         while len(times) <= MAX_FRAMES and self._capture.grab():
             times.append(self._capture.get(cv2.CAP_PROP_POS_MSEC))

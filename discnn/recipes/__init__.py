@@ -25,7 +25,8 @@ def resolve(recipe: str | Path = "quick", /, **overrides: object) -> Settings:
     methods = [flat["method"] for flat in [*(flat for flat, _ in files), asked] if "method" in flat]
     method = str(methods[-1]).lower() if methods else Settings().method
     values: dict[str, object] = {}
-    for layer in [*(part for flat, by_method in files for part in (flat, by_method.get(method, {}))), asked]:
+    layers = [part for flat, own in files for part in (flat, own.get(method, changes_for_method(flat, method)))]
+    for layer in [*layers, asked]:
         if layer.get("steps") is not None or layer.get("epochs") is not None:
             values.update(steps=None, epochs=None)
         values.update(layer)
@@ -96,8 +97,7 @@ def _chain(recipe: str, folder: Path = Path(), below: tuple[Path, ...] = ()) -> 
     for name in ("test_instances", "start", "motion"):
         if flat.get(name):
             flat[name] = str(path.parent / str(flat[name]))
-    by_method = {method: changes_for_method(flat, method) for method in METHODS} if "format_version" in tree else {}
-    own = flat, by_method | {method: flatten(part, str(path)) for method, part in methods.items()}
+    own = flat, {method: flatten(part, str(path)) for method, part in methods.items()}
     return [*(_chain(str(base), path.parent, (*below, path)) if base else []), own]
 
 

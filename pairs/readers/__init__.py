@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pairs.errors import InputError, unknown
-from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_image, is_video
+from pairs.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_image, is_unread, is_video
 from pairs.manifest import Source, has, normalise, with_turn
 from pairs.readers import biased_cars, coil, eth80, folders, ilab, imagenet, mnist, rgbd, spreadsheet
 from pairs.readers.frames import sample_frames
@@ -100,7 +100,7 @@ def _manifest_file(path: Path, insist: bool, options: Options) -> Path | None:
         return None
     if is_image(path.name):
         raise InputError(f"{path} is a single image. Give its folder, a manifest or a list of paths.")
-    if path.suffix.lower() in UNREAD_SUFFIXES:
+    if is_unread(path.name):
         raise InputError(f"discnn does not read {path.suffix} files such as {path}. Convert it to JPEG or PNG.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and give that file.")
@@ -113,8 +113,8 @@ def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source]
     if listing.media.empty and not str(format).startswith("mnist"):
         if mnist.has_files(listing):
             raise InputError(f"{listing.origin} holds MNIST. Pass --format mnist-position or --format mnist-scale.")
-        if unread := [file for file in listing.files if file.lower().endswith(UNREAD_SUFFIXES)]:
-            raise InputError(f"discnn does not read files such as {unread[0]}. Convert them to JPEG or PNG.")
+        if unread := next(filter(is_unread, listing.files), None):
+            raise InputError(f"discnn does not read files such as {unread}. Convert them to JPEG or PNG.")
         suffixes = " ".join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)
         raise InputError(f"{listing.origin} holds no images or videos. Their names must end in {suffixes}.")
     if format is not None:

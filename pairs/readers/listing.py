@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from pairs.errors import InputError, some
-from pairs.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES, is_hidden, is_image, is_video, walk
+from pairs.files import IMAGE_SUFFIXES, is_hidden, is_image, is_unread, is_video, walk
 from pairs.table import open_text
 
 _SAMPLED_NAMES = 2000
@@ -63,7 +63,7 @@ class Listing:
     def passed_over(self) -> list[str]:
         """A problem that names the files which were probably meant as images. In a list, all were."""
         if self.origin.is_dir():
-            files = [file for file in self.files if file.lower().endswith(UNREAD_SUFFIXES)]
+            files = list(filter(is_unread, self.files))
         else:
             files = [file for file in self.files if not (is_image(file) or is_video(file) or file.endswith("_loc.txt"))]
         if not files or self.media.empty:
