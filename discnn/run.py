@@ -5,7 +5,8 @@ import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -25,7 +26,12 @@ from pairs.readers import spreadsheet
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 _BEFORE_THEY_EXISTED = {"own_cells": False}
-_LIBRARIES = ("discnn", "torch", "lightning-fabric", "kornia", "timm", "numpy", "pandas", "pillow")
+_LIBRARIES = ("discnn", "torch", "lightning-fabric", "timm", "numpy", "pandas", "pillow")
+
+
+def _versions() -> dict[str, str]:
+    """Of the libraries that pip knows. One run from a clone, or Fabric as part of ``lightning``, is not among them."""
+    return {name: found.version for name in _LIBRARIES for found in islice(distributions(name=name), 1)}
 
 
 @dataclass(frozen=True)
@@ -182,7 +188,7 @@ class Run:
             "format_version": FORMAT_VERSION,
             "source": printable(Path(source).absolute() if isinstance(source, str | Path) else type(source).__name__),
             **settings.model_dump(mode="json", exclude_none=True),
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+            "versions": {"python": platform.python_version()} | _versions(),
         }
         write_checked(self.config, tomli_w.dumps(config))
 
