@@ -46,7 +46,7 @@ def test_a_compiled_network_learns(toys, tmp_path):
         {"method": "pooled", "seen": 12, "objective": "crm", "seen_bonus": 1},
         {"method": "separate", "seen": 12, "objective": "group-dro"},
         {"method": "tied", "seen": 12, "spare_unseen": True},
-        {"backbone": "alexnet", "size": 99, "lr": 0.001, "share_views": True},
+        {"backbone": "alexnet", "width": 1, "size": 99, "lr": 0.001, "share_views": True},
     ],
     ids=lambda changes: "-".join(map(str, changes.values())),
 )
