@@ -12,12 +12,14 @@ class Method(NamedTuple):
         transformation: Whether a head names the change of view within a pair.
         tie: Whether the identity codes of a pair are pulled together.
         pose: Whether a head names the pose class of one image.
+        pooled: Whether the identity branch ends after its pooled stages.
     """
 
     parting: Literal["nowhere", "cut"] | int
     transformation: bool = False
     tie: bool = False
     pose: bool = False
+    pooled: bool = False
 
 
 METHODS = {
@@ -29,5 +31,5 @@ METHODS = {
     "split-3": Method(4, pose=True),
     "separate": Method(0, pose=True),
     "tied": Method("cut", tie=True, pose=True),
-    "pooled": Method(0, pose=True),
+    "pooled": Method(0, pose=True, pooled=True),
 }

@@ -228,7 +228,7 @@ class Settings(Section):
     def topology(self) -> str:
         """The name of the network's topology, among those of ``discnn.models.topologies``."""
         parting, network = METHODS[self.method].parting, self.network
-        if self.method == "pooled":
+        if METHODS[self.method].pooled:
             return "pooled"
         if parting == "cut":
             return "object-code" if network.object_code else "tied" if network.pooled_stages else "partition"

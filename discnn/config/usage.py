@@ -59,7 +59,7 @@ def _columns(*names: str, lack: str) -> Need:
 
 _GRID = Need(lambda run: run.settings.grid.is_on, "there is no grid of seen cells without --seen")
 _CUT = Need(lambda run: run.is_partitioned, "it is for the methods discnn and tied, not {method}")
-_POOLED = _CUT._replace(holds=lambda run: run.is_partitioned or run.settings.method == "pooled")
+_POOLED = _CUT._replace(holds=lambda run: run.is_partitioned or METHODS[run.settings.method].pooled)
 _PAIRS = Need(lambda run: run.scheme or run.settings.data.motion, "this run of {method} draws no pairs by a scheme")
 _THAWED = Need(lambda run: not run.settings.network.freeze, "a frozen backbone's features are computed only once")
 _ILAB = _columns("background", "light", "focus", lack="iLab backgrounds, lights and focus")

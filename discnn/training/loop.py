@@ -53,7 +53,7 @@ def new_model(data: Data, settings: Settings, resuming: bool = False, world: Wor
         if settings.loss.objective == "crm" and not (counts.any(dim=0).all() and counts.any(dim=1).all()):
             raise InputError("objective=crm needs, of each category and each pose, an image that has both labels.")
     if settings.start is None and settings.network.freeze and network.pooled:
-        remedy = "Choose another --method" if settings.method == "pooled" else "Pass --set pooled_stages=none"
+        remedy = "Choose another --method" if METHODS[settings.method].pooled else "Pass --set pooled_stages=none"
         raise InputError(f"freeze would leave the pooled stages untrained. {remedy}.")
     if settings.start is not None and not resuming:
         start_from(settings.start, network, settings)
