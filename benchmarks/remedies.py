@@ -30,7 +30,7 @@ RATES = (0.003, 0.01, 0.03)
 BONUSES = (-12, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4)
 # A remedy, and the forms of it that are tried.
 REMEDIES: dict[str, dict[str, dict[str, object]]] = {
-    "pooled": {"": {"method": "pooled"}},
+    "pooled": {f"stages 1 to {last}": {"method": "pooled", "pooled_stages": [*range(1, last + 1)]} for last in (2, 3)},
     "crm": {method: {"method": method, "objective": "crm"} for method in ("separate", "shared")},
     "group dro": {
         f"dro_rate={rate}": {"method": "separate", "objective": "group-dro", "dro_rate": rate} for rate in (0.01, 0.1)
@@ -66,7 +66,11 @@ def trial(source: str, remedy: str, form: str, **given: object) -> dict[str, obj
 
 
 def choices(trials: pd.DataFrame) -> pd.DataFrame:
-    means = trials.groupby(["remedy", "form", "lr"]).mean(numeric_only=True).filter(like="seen_bonus").stack()
+    """Shared and Separate with a bonus are a remedy of their own, calibrated stacking."""
+    means = trials.groupby(["remedy", "form", "lr"]).mean(numeric_only=True).filter(like="seen_bonus")
+    plain = means.loc[["separate", "shared"], ["seen_bonus=0"]]
+    calibrated = means.rename(index={name: f"calibrated {name}" for name in ("separate", "shared")}, level="remedy")
+    means = pd.concat([calibrated.stack(), plain.stack()])
     return means[means.groupby("remedy").idxmax()].sort_values(ascending=False).to_frame("harmonic_mean")
 
 
