@@ -2,7 +2,7 @@
 
 python -m benchmarks.motion                       six kinds of rendered video
 python -m benchmarks.motion SOURCE ...            sources with orientations and frames, such as fox or COIL-20
-    --solver eight-point                          the paper's method
+    --solver eight-point                          the solver that Zhao et al. suggest
     --reconstruct                                 the same pairs, from each frame's reconstructed orientation
     --frames 100                                  film each source forwards and backwards, to time a longer video
     --keep FOLDER                                 render the videos there once
