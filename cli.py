@@ -156,7 +156,7 @@ def motion(
         float | None,
         Option(metavar="DEGREES", help="Field of view across the longer side. Default: EXIF, or estimated."),
     ] = None,
-    solver: Annotated[str | None, Option(help="five-point (the default), or the paper's eight-point.")] = None,
+    solver: Annotated[str | None, Option(help="five-point (the default), or eight-point.")] = None,
     reconstruct: Annotated[
         bool, Option("--reconstruct", help="Write a manifest with each frame's orientation, by COLMAP.")
     ] = False,

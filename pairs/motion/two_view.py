@@ -23,7 +23,7 @@ _SAMPLES = 512
 
 
 def estimate_rotation(left: np.ndarray, right: np.ndarray, pixel: float) -> Estimate:
-    """The paper's eight-point method, on matched rays, each (matches, 3) with z = 1, of which many may be wrong."""
+    """The eight-point method, on matched rays, each (matches, 3) with z = 1, of which many may be wrong."""
     if len(left) < FEWEST_INLIERS:
         return Estimate(None, 0, "too few matches")
     return recover(_ransac(left, right, INLIER_PIXELS * pixel), left, right, pixel)
