@@ -1,10 +1,11 @@
-"""Tune the remedies for unseen cells, on validation cells and objects. The `rivals` study has the choices.
+"""The remedies for unseen cells at every `seen_bonus`. A bonus acts at test time only, so one run serves for all.
 
-python benchmarks/remedies.py try SOURCE --seen 10 20 [--format NAME] [--seed 10] > SOURCE.csv
-python benchmarks/remedies.py choose CSV ...
+python benchmarks/remedies.py tune SOURCE --seen 20 --set fewest_seen=10 [steps=300 ...] > tuning.csv
+python benchmarks/remedies.py choose tuning.csv ...
+python benchmarks/remedies.py test SOURCE --seen 10 20 [--seeds 5] [--only crm pooled] [--set ...] > test.csv
 
-Every remedy gets the same rates and bonuses. A bonus acts at test time only, so one run serves for all of them.
-A remedy keeps the one choice with the best harmonic mean, averaged over all sources and levels.
+`tune` tries every remedy at the same rates, on validation cells and objects. `choose` gives each its one choice, by the
+harmonic mean over all the tables. The `rivals` study holds those choices, and `test` trains its runs with no reports.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from statistics import harmonic_mean
 
 import pandas as pd
 
+from discnn.config.overrides import parse_assignments
 from discnn.data.batches import Batches
 from discnn.data.dataset import load_data
 from discnn.devices import fast_kernels, keep_freed_memory
@@ -25,28 +27,23 @@ from discnn.training.statistics import refresh_statistics
 from discnn.training.step import TrainingStep
 from eval.scoring.classification import cell_metrics
 from eval.scoring.views import Views
+from eval.study.plan import read_plan
 
 RATES = (0.003, 0.01, 0.03)
-BONUSES = (-12, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4)
-# A remedy, and the forms of it that are tried.
-REMEDIES: dict[str, dict[str, dict[str, object]]] = {
-    "pooled": {f"stages 1 to {last}": {"method": "pooled", "pooled_stages": [*range(1, last + 1)]} for last in (2, 3)},
-    "crm": {method: {"method": method, "objective": "crm"} for method in ("separate", "shared")},
-    "group dro": {
-        f"dro_rate={rate}": {"method": "separate", "objective": "group-dro", "dro_rate": rate} for rate in (0.01, 0.1)
-    },
-    "adjusted separate": {"": {"method": "separate", "spare_unseen": True}},
-    "adjusted shared": {"": {"method": "shared", "spare_unseen": True}},
-    "separate": {"": {"method": "separate"}},
-    "shared": {"": {"method": "shared"}},
+DRO_RATES = (0.01, 0.1)
+BONUSES = (-12, -8, -6, -4, -2, -1, 0, 1, 2, 3, 4)
+TUNING_SEED = 10
+REMEDIES = {
+    case.labels["variant"]: case.settings
+    for case in read_plan("rivals").changed(None, None, [], [], seen=0).cases()
+    if case.settings["method"] != "tied" and case.labels["variant"] != "separate"
 }
 
 
-def trial(source: str, remedy: str, form: str, **given: object) -> dict[str, object]:
-    """Train once, and give the harmonic mean at each bonus."""
+def trial(source: str, remedy: str, **given: object) -> list[dict[str, object]]:
+    """Train once, and give a row for each bonus."""
     # Any bonus but 0 has the network count its cells.
-    settings = resolve("grid-quick", **REMEDIES[remedy][form], **given, cells="validation", seen_bonus=1)
-    data, settings = load_data(source, settings)
+    data, settings = load_data(source, resolve("grid-quick", **REMEDIES[remedy] | given | {"seen_bonus": 1}))
     model = new_model(data, settings)
     batches, optimizer = Batches(data, model.labels, settings), build_optimizer(model.network, settings.train)
     stepper = TrainingStep(model, optimizer, batches, data.store.images, World())
@@ -55,46 +52,49 @@ def trial(source: str, remedy: str, form: str, **given: object) -> dict[str, obj
             stepper(step)
     refresh_statistics(model, data)
     views = Views.of(model, data, "test", "unseen")
-    both = {"seen": views.only("test"), "unseen": views.only("unseen")}
-    row = {"source": settings.data.format or Path(source).name, "seen": settings.grid.seen, "seed": settings.seed}
-    row |= {"remedy": remedy, "form": form, "lr": settings.train.lr}
+    both, rows = {"seen": views.only("test"), "unseen": views.only("unseen")}, []
+    run = {"source": settings.data.format or Path(source).name, "seen": settings.grid.seen, "seed": settings.seed}
+    run |= {"remedy": remedy, "lr": settings.train.lr, "dro_rate": settings.loss.dro_rate}
     for bonus in BONUSES:
         model.network.heads.cells.seen_bonus = bonus
-        scores = [cell_metrics(part, kind)[f"{kind}_geomean"].value for kind, part in both.items()]
-        row[f"seen_bonus={bonus}"] = round(harmonic_mean(scores), 4)
-    return row
+        scores = {f"{kind}_geomean": cell_metrics(part, kind)[f"{kind}_geomean"].value for kind, part in both.items()}
+        rows.append(run | {"seen_bonus": bonus, **scores, "harmonic_mean": harmonic_mean(scores.values())})
+    return rows
 
 
-def choices(trials: pd.DataFrame) -> pd.DataFrame:
-    """Shared and Separate with a bonus are a remedy of their own, calibrated stacking."""
-    means = trials.groupby(["remedy", "form", "lr"]).mean(numeric_only=True).filter(like="seen_bonus")
-    plain = means.loc[["separate", "shared"], ["seen_bonus=0"]]
-    calibrated = means.rename(index={name: f"calibrated {name}" for name in ("separate", "shared")}, level="remedy")
-    means = pd.concat([calibrated.stack(), plain.stack()])
-    return means[means.groupby("remedy").idxmax()].sort_values(ascending=False).to_frame("harmonic_mean")
+def candidates() -> list[dict[str, object]]:
+    """What ``tune`` tries."""
+    return [
+        {"remedy": remedy, "lr": rate, "dro_rate": dro_rate, "cells": "validation", "seed": TUNING_SEED}
+        for rate, remedy in product(RATES, REMEDIES)
+        for dro_rate in (DRO_RATES if REMEDIES[remedy].get("objective") == "group-dro" else DRO_RATES[:1])
+    ]
+
+
+def choices(trials: pd.DataFrame) -> pd.Series:
+    means = trials.groupby(["remedy", "lr", "dro_rate", "seen_bonus"])["harmonic_mean"].mean()
+    return means[means.groupby("remedy").idxmax()].sort_values(ascending=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("choose").add_argument("tables", nargs="+")
-    trying = commands.add_parser("try")
-    trying.add_argument("source")
-    trying.add_argument("--seen", type=int, nargs="+", required=True)
-    trying.add_argument("--format")
-    trying.add_argument("--seed", type=int, default=10)
+    parser.add_argument("command", choices=["tune", "choose", "test"])
+    parser.add_argument("paths", nargs="+")
+    parser.add_argument("--seen", type=int, nargs="+", default=[None])
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=REMEDIES, default=REMEDIES)
+    parser.add_argument("--set", nargs="+", default=[])
     options = parser.parse_args()
     if options.command == "choose":
-        print(choices(pd.concat(pd.read_csv(table, keep_default_na=False) for table in options.tables)).round(4))
+        print(choices(pd.concat(map(pd.read_csv, options.paths))).round(4).to_string())
         return
     keep_freed_memory()
-    fixed = {"format": options.format, "seed": options.seed, "fewest_seen": min(options.seen)}
-    forms = [(remedy, form) for remedy in REMEDIES for form in REMEDIES[remedy]]
-    rows = [
-        trial(options.source, *form, **fixed, seen=seen, lr=rate)
-        for seen, form, rate in product(options.seen, forms, RATES)
-    ]
-    print(pd.DataFrame(rows).to_csv(index=False), end="")
+    fixed = {"fewest_seen": min(options.seen)} | parse_assignments(options.set)
+    tested = [{"remedy": remedy, "seed": seed} for seed, remedy in product(range(options.seeds), REMEDIES)]
+    runs = [run for run in (candidates() if options.command == "tune" else tested) if run["remedy"] in options.only]
+    cases = product(options.paths, options.seen, runs)
+    rows = [row for source, seen, run in cases for row in trial(source, **fixed | run, seen=seen)]
+    print(pd.DataFrame(rows).round(4).to_csv(index=False), end="")
 
 
 if __name__ == "__main__":
