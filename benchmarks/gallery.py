@@ -27,6 +27,7 @@ from discnn.models.model import load_model
 from eval.gallery.scores import ask
 from eval.metrics.intervals import bootstrap_mean
 from pairs.images import decode
+from pairs.rotations import degrees_between, orientations, symmetries
 
 CALIBRATING_EVERY = 5
 
@@ -191,21 +192,36 @@ def with_moved_boxes(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(path=paths)
 
 
-def linemod() -> None:
+def plain_orientations(views: pd.DataFrame, photographs: pd.DataFrame) -> pd.DataFrame:
+    """The plain script answers with the object and the rotation of its nearest view."""
+    nearest = views.iloc[(plain_codes(photographs) @ plain_codes(views).T).argmax(axis=1)]
+    right = nearest["object"].to_numpy() == photographs["object"].to_numpy()
+    degrees = degrees_between(orientations(nearest), orientations(photographs), symmetries(photographs))
+    return pd.DataFrame({"right": right, "degrees": np.where(right, degrees, np.inf)})
+
+
+def show_orientations(title: str, answers: pd.DataFrame) -> None:
     """Three objects are too few to resample, so these intervals resample photographs."""
+    show(f"{title}: object", answers["right"], answers.index)
+    for limit in (10, 20):
+        show(f"{title}: within {limit} degrees", answers["degrees"] < limit, answers.index)
+    errors = answers["degrees"][answers["right"]].to_numpy()
+    medians = np.median(np.random.default_rng(0).choice(errors, (2000, len(errors))), axis=1)
+    print(f"{title}: median {np.median(errors):.1f} degrees  {np.quantile(medians, [0.025, 0.975]).round(1)}")
+
+
+def linemod() -> None:
     gallery = Gallery(ARGS.work / "linemod", ARGS.model)
     renders = read_labelled(ARGS.data / "linemod/renders.csv")
-    gallery.add(renders if ARGS.all_renders else renders[renders["path"].str.contains(r"coarse\d+\.png$")])
+    views = renders if ARGS.all_renders else renders[renders["path"].str.contains(r"coarse\d+\.png$")]
+    gallery.add(views)
     table = read_labelled(ARGS.data / f"linemod/{ARGS.split}.csv").iloc[:: ARGS.every].reset_index(drop=True)
     for title, photographs in (("LINEMOD", table), ("moved boxes", with_moved_boxes(table))):
         answers = ask(gallery, photographs)
-        show(f"{title}: object", answers["right"], answers.index)
+        show_orientations(title, answers)
         show(f"{title}: known", answers["known"], answers.index)
-        for limit in (10, 20):
-            show(f"{title}: within {limit} degrees", answers["degrees"] < limit, answers.index)
-        errors = answers["degrees"][answers["right"]].to_numpy()
-        medians = np.median(np.random.default_rng(0).choice(errors, (2000, len(errors))), axis=1)
-        print(f"{title}: median {np.median(errors):.1f} degrees  {np.quantile(medians, [0.025, 0.975]).round(1)}")
+        if not ARGS.alone:
+            show_orientations(f"{title}, plain script", plain_orientations(views, answers))
 
 
 if __name__ == "__main__":
