@@ -5,12 +5,13 @@ python -m benchmarks.gallery DATA WORK linemod --every 8          which object, 
 python -m benchmarks.gallery DATA WORK added --model RUN          cartons that a run trained on, and the others
 
 DATA holds grocery, things and linemod, as docs/development.md lists them. WORK keeps the galleries and the models'
-outputs, so that a second run is quick. The peer needs: pip install pytorch-metric-learning faiss-cpu
+outputs, so that a second run is quick. The rivals need: pip install pytorch-metric-learning faiss-cpu scikit-image
 """
 
 import argparse
 import hashlib
 import shutil
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import normalize
 
 from discnn.gallery import models
 from discnn.gallery.api import Gallery
@@ -192,9 +194,20 @@ def with_moved_boxes(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(path=paths)
 
 
-def plain_orientations(views: pd.DataFrame, photographs: pd.DataFrame) -> pd.DataFrame:
-    """The plain script answers with the object and the rotation of its nearest view."""
-    nearest = views.iloc[(plain_codes(photographs) @ plain_codes(views).T).argmax(axis=1)]
+def hog_codes(table: pd.DataFrame) -> np.ndarray:
+    """Templates of oriented gradients, the classic rival on LINEMOD. The cell size was chosen on ``tune``."""
+    from skimage.feature import hog
+
+    squares = (np.asarray(decode(path).resize((64, 64))) for path in table["path"])
+    codes = np.stack([hog(one, pixels_per_cell=(3, 3), cells_per_block=(2, 2), channel_axis=-1) for one in squares])
+    blocks = codes.reshape(len(table), -1, 36)
+    # Uncentred, clutter matches whichever render covers the most.
+    return normalize((blocks - blocks.mean(axis=2, keepdims=True)).reshape(len(table), -1))
+
+
+def nearest_orientations(codes: Callable, views: pd.DataFrame, photographs: pd.DataFrame) -> pd.DataFrame:
+    """A rival answers with the object and the rotation of its nearest view."""
+    nearest = views.iloc[(codes(photographs) @ codes(views).T).argmax(axis=1)]
     right = nearest["object"].to_numpy() == photographs["object"].to_numpy()
     degrees = degrees_between(orientations(nearest), orientations(photographs), symmetries(photographs))
     return pd.DataFrame({"right": right, "degrees": np.where(right, degrees, np.inf)})
@@ -220,8 +233,8 @@ def linemod() -> None:
         answers = ask(gallery, photographs)
         show_orientations(title, answers)
         show(f"{title}: known", answers["known"], answers.index)
-        if not ARGS.alone:
-            show_orientations(f"{title}, plain script", plain_orientations(views, answers))
+        for name, codes in () if ARGS.alone else (("plain script", plain_codes), ("HOG", hog_codes)):
+            show_orientations(f"{title}, {name}", nearest_orientations(codes, views, answers))
 
 
 if __name__ == "__main__":
@@ -233,7 +246,7 @@ if __name__ == "__main__":
     parser.add_argument("--split", default="report", choices=["tune", "report"])
     parser.add_argument("--every", type=int, default=1, help="score every so many photographs, in name order")
     parser.add_argument("--model", help="a name or a run; use a WORK folder of its own")
-    parser.add_argument("--alone", action="store_true", help="leave out the plain script and the peer")
+    parser.add_argument("--alone", action="store_true", help="leave out the rivals")
     parser.add_argument("--all-renders", action="store_true", help="LINEMOD's 1,278 an object, and not the 267 coarse")
     ARGS = parser.parse_args()
     remember_outputs(ARGS.work / "cache")
