@@ -8,8 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pairs.aliases import keep_old_modules, look_up
-
 if TYPE_CHECKING:
     from discnn.gallery.api import Gallery
     from discnn.models.model import Embeddings, Model
@@ -61,10 +59,9 @@ def load(path: str | PathLike[str], device: str = "auto") -> "Model":
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        return getattr(import_module(_HOMES[name]), name) if name in _HOMES else look_up(__name__, name)
+        if name not in _HOMES:
+            raise AttributeError(f"module 'discnn' has no attribute '{name}'")
+        return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return __all__
-
-
-keep_old_modules(__name__, still_there=("data", "gallery", "training"))

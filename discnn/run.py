@@ -14,7 +14,6 @@ import tomli_w
 
 from discnn.config.settings import SECTION_OF, Settings
 from discnn.recipes import resolve
-from pairs.aliases import keep_old_names
 from pairs.errors import InputError
 from pairs.fingerprint import with_file_digests
 from pairs.io.checksums import require_unaltered, write_checked
@@ -191,6 +190,3 @@ class Run:
             "versions": {"python": platform.python_version()} | _versions(),
         }
         write_checked(self.config, tomli_w.dumps(config))
-
-
-keep_old_names(__name__)

@@ -9,7 +9,6 @@ import pandas as pd
 from natsort import index_natsorted, ns
 from scipy.spatial.transform import Rotation
 
-from pairs.aliases import keep_old_names
 from pairs.errors import InputError, some
 from pairs.media import is_video
 
@@ -186,6 +185,3 @@ def _qualified(manifest: pd.DataFrame, name: str, within: str) -> pd.Series:
             f"{within} filled in: {some(manifest['path'][orphans])}."
         )
     return values.mask(shared, owners[shared] + "/" + values[shared])
-
-
-keep_old_names(__name__)

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from pairs.aliases import keep_old_names
 from pairs.errors import InputError
 from pairs.manifest import QUATERNION, column, quaternion_matrices, view_angles
 from pairs.schemes import Pairs
@@ -147,6 +146,3 @@ def degrees_between(
             [degrees_between(*row) for row in zip(*np.broadcast_arrays(first, second), symmetry, strict=True)]
         )
     return np.degrees(np.arccos((((first * second).sum(axis=(-2, -1)) - 1) / 2).clip(-1, 1)))
-
-
-keep_old_names(__name__)

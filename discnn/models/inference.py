@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from discnn.models.model import Embeddings, Model, load_model, weights_digest
-from pairs.aliases import renamed
 from pairs.audit import unreadable
 from pairs.errors import InputError
 from pairs.io.cache import cache_slot
@@ -29,7 +28,6 @@ from pairs.readers.options import Options
 FORMAT_VERSION = 1
 
 
-@renamed(codes="embeddings")
 @dataclass(frozen=True)
 class EmbeddedImages:
     """The readable rows of a manifest as ``table``, with one row of ``embeddings`` for each."""

@@ -6,7 +6,6 @@ from pathlib import Path
 from discnn.config.methods import METHODS
 from discnn.config.overrides import flatten, validate
 from discnn.config.settings import Settings
-from pairs.aliases import keep_old_names
 from pairs.errors import InputError, unknown
 from pairs.io.tables import read_toml
 
@@ -69,6 +68,3 @@ def _chain(recipe: str, folder: Path = Path(), below: tuple[Path, ...] = ()) -> 
             flat[name] = str(path.parent / str(flat[name]))
     own = flat, {method: flatten(part, str(path)) for method, part in methods.items()}
     return [*(_chain(str(base), path.parent, (*below, path)) if base else []), own]
-
-
-keep_old_names(__name__)

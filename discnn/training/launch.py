@@ -26,7 +26,6 @@ from discnn.run import Run
 from discnn.training.distributed import World
 from discnn.training.loop import Trainer, new_model
 from discnn.training.run_settings import run_settings
-from pairs.aliases import renamed
 from pairs.errors import InputError, unknown
 from pairs.io.progress import console, warn
 from pairs.readers import Readable
@@ -129,7 +128,6 @@ def _facts(asked: Settings, model: Model, data: Data) -> Facts:
     return Facts(asked, data.manifest, terms, scheme, network.has_stages, is_transformer)
 
 
-@renamed(team="world")
 def run_worker(source: Readable, out: str | Path, settings: Settings, world: World) -> None:
     """Take part in a run as any rank but the first. It prints and writes nothing."""
     run, console.quiet = Run(Path(out)), True

@@ -27,7 +27,6 @@ from discnn.training.signals import stop_requests, uninterrupted
 from discnn.training.statistics import count_cells, pose_classes, refresh_statistics
 from discnn.training.step import StepResult, TrainingStep
 from discnn.training.tensorboard import TensorBoardLogger
-from pairs.aliases import renamed
 from pairs.errors import InputError
 from pairs.fingerprint import fingerprint
 from pairs.io.files import naming
@@ -37,7 +36,6 @@ _UNTIMED_STEPS = 2
 _IMAGES_FOR_PIXEL_SCALE = 256
 
 
-@renamed(team="world")
 def new_model(data: Data, settings: Settings, resuming: bool = False, world: World | None = None) -> Model:
     """The model before its first step: seeded, pretrained, or copied from ``start``.
 
@@ -65,7 +63,6 @@ def new_model(data: Data, settings: Settings, resuming: bool = False, world: Wor
     return Model(place(network, (world or World()).device(settings)), labels, settings)
 
 
-@renamed(team="world")
 class Trainer:
     """The training loop of one process, from the run's checkpoint if it has one.
 

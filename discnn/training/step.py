@@ -18,7 +18,6 @@ from discnn.models.model import Model
 from discnn.training.distributed import World, has_unused_parameters
 from discnn.training.group_dro import group_dro_weights
 from discnn.training.optimizer import learning_rate, total_steps
-from pairs.aliases import renamed
 
 _TIE_STARTS_BELOW = 0.5
 
@@ -34,7 +33,6 @@ class StepResult(NamedTuple):
     lr: float
 
 
-@renamed(team="world", feed="prefetcher")
 class TrainingStep:
     """``training_step(step)`` trains on that step's batch. ``inputs`` are the store's images, or frozen features."""
 

@@ -8,14 +8,12 @@ from eval.metrics.neurons import scale_grids, score_neurons
 from eval.report import parts
 from eval.report.page import thumbnail
 from eval.scoring.activations import GridActivations
-from pairs.aliases import renamed
 from pairs.manifest import column
 
 _MOST_PICTURED_CELLS = 600
 _NEURONS_OF_A_KIND = 6
 
 
-@renamed(survey="activations")
 def grid_section(activations: GridActivations) -> dict[str, object]:
     manifest, shown = activations.data.manifest, activations.example.size <= _MOST_PICTURED_CELLS
     kind = column(manifest, "cell").fillna("seen")

@@ -14,14 +14,12 @@ from eval.scoring.classification import accuracy_metrics, cell_metrics
 from eval.scoring.known_objects import KnownObjects
 from eval.scoring.regression import angle_metrics
 from eval.scoring.views import Views
-from pairs.aliases import renamed
 from pairs.manifest import label_indices
 
 _MOST_FOR_VALIDATION = 4096
 _MOST_CLASSES_FOR_MATRIX = 1000
 
 
-@renamed(figures="metrics")
 @dataclass(frozen=True)
 class Scores:
     """The ``metrics`` of some views by name, and the mean ``distances`` between their classes, for the report."""

@@ -10,7 +10,6 @@ from discnn.data.dataset import Data
 from discnn.data.feature_cache import encode_rows
 from discnn.models.inference import EmbeddedImages
 from discnn.models.model import Embeddings, Model
-from pairs.aliases import renamed
 from pairs.manifest import column, has, label_indices
 from pairs.schemes import Pairs
 
@@ -21,7 +20,6 @@ def object_groups(table: pd.DataFrame) -> np.ndarray:
     return np.where(objects >= 0, objects, len(table) + np.arange(len(table)))
 
 
-@renamed(codes="embeddings", known_codes="known_embeddings", pair_codes="pair_embeddings")
 @dataclass(frozen=True)
 class Views:
     """Some ``rows`` of a dataset. ``table``, ``embeddings`` and ``pairs`` count from 0 within them."""

@@ -1,9 +1,6 @@
 """Programs written against the release, and what they stored, still work. record.py made the files."""
 
-import ast
 import hashlib
-import importlib
-import inspect
 import json
 import os
 import shutil
@@ -110,45 +107,6 @@ def test_a_stored_study_takes_one_more_seed(stored, command):
     code, _, said = command("study", "methods", "toys/views.csv", "--out", "study", "--seeds", 2, *small)
     assert code == 0 and said.count("Training ") == 2
     pd.testing.assert_frame_equal(pd.read_csv("study/results.csv")[:2][before.columns], before)
-
-
-def assert_takes(value, released, where):
-    """Every call that the released signature allowed, by position or by keyword, is still allowed."""
-    now = [line.split() for line in surface.parameters(value)]
-    renamed, optional = getattr(value, "old_names", {}), {name for name, _, default in now if default == "True"}
-    names, open_ended = [name for name, *_ in now], {name for name, kind, _ in now if kind.startswith("VAR")}
-    for place, (old, kind, default) in enumerate(line.split() for line in released):
-        if kind.startswith("VAR"):
-            assert kind in [other for _, other, _ in now], f"{where}: *{old}"
-            continue
-        name = renamed.get(old, old)
-        assert name in names and (kind == "KEYWORD_ONLY" or names.index(name) == place), f"{where}: {old}"
-        assert default == "False" or name in optional, f"{where}: {old} lost its default"
-    known = {renamed.get(old, old) for old, *_ in map(str.split, released)}
-    assert set(names) <= known | optional | open_ended, f"{where} needs a new argument"
-
-
-def attributes(kind):
-    ours = [base for base in kind.__mro__ if base.__module__.split(".")[0] in ("pairs", "discnn", "eval")]
-    trees = [ast.parse(inspect.getsource(base)) for base in ours]
-    fields = {name for base in ours for name in inspect.get_annotations(base)}
-    return {*dir(kind), *fields, *(name for tree in trees for name in surface.assigned_attributes(tree))}
-
-
-@pytest.mark.parametrize("path", OFFERED["python"])
-def test_a_module_still_has_its_names(path):
-    module = importlib.import_module(path)
-    for name, released in OFFERED["python"][path].items():
-        value = getattr(module, name)
-        if released.get("parameters") is not None:
-            assert_takes(value, released["parameters"], name)
-        if members := released.get("members"):
-            assert set(members) <= attributes(value), name
-        for member, parameters in (members or {}).items():
-            if parameters is not None:
-                assert_takes(
-                    getattr(value, getattr(value, "old_names", {}).get(member, member)), parameters, f"{name}.{member}"
-                )
 
 
 def test_commands_keep_their_arguments_and_flags():
