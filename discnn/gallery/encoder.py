@@ -1,7 +1,6 @@
 """A model in ONNX Runtime, and how an image is framed for it. This is the only way that a gallery runs a model."""
 
 import json
-import os
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +9,7 @@ import onnxruntime
 from PIL import Image
 
 from discnn.gallery.sources import Picture
+from pairs.cpus import compute_threads
 from pairs.images import Framing
 from pairs.outline import outline
 
@@ -42,8 +42,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
+    options.intra_op_num_threads = compute_threads()
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the second stage
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -4,12 +4,13 @@ import secrets
 import shutil
 from pathlib import Path
 
+from discnn.gallery.search import MOST_EXACT
 from discnn.gallery.storage import CODES, DATABASE, MODEL, ORIENTING_MODEL, Store
 from pairs.errors import InputError
 
 REQUIREMENTS = (
-    *("filelock", "natsort", "numpy", "onnxruntime", "opencv-python-headless", "pandas", "pillow", "platformdirs"),
-    *("rich", "safetensors", "scipy", "typer"),
+    *("filelock", "joblib", "natsort", "numpy", "onnxruntime", "opencv-python-headless", "pandas", "pillow"),
+    *("platformdirs", "rich", "safetensors", "scipy", "typer"),
     *("fastapi", "jinja2", "pillow-heif", "python-multipart", "uvicorn"),  # to serve, write pages, and read HEIC
 )
 _README = """This folder is a discnn gallery. It runs on ONNX Runtime, and needs no torch and no connection.
@@ -32,7 +33,8 @@ def export(store: Store, out: Path) -> None:
         store.codes(check=True).tofile(partial / CODES)
         for name in filter(store.setting, (MODEL, ORIENTING_MODEL)):
             (partial / name).write_bytes(store.read_file(name))
-        (partial / "requirements.txt").write_text("\n".join(REQUIREMENTS) + "\n")
+        search = ["faiss-cpu"] if len(store.owners()) > MOST_EXACT else []
+        (partial / "requirements.txt").write_text("\n".join([*REQUIREMENTS, *search]) + "\n")
         (partial / "README.txt").write_text(_README)
         if out.exists():  # Windows replaces no folder, even an empty one
             out.rmdir()

@@ -4,12 +4,13 @@ Codes are compared by their cosine after the gallery's mean is taken off, which 
 Photographs differ from studio views in ways that say nothing of the object, so each kind has a mean of its own.
 """
 
+import zlib
 from typing import NamedTuple
 
 import numpy as np
 
 from discnn.gallery.encoder import unit
-from discnn.gallery.storage import Store
+from discnn.gallery.storage import CODES, Store
 from pairs.errors import InputError
 
 MOST_EXACT = 30_000
@@ -28,21 +29,22 @@ class Hit(NamedTuple):
 
 
 class Index:
-    """The codes of one state of a gallery. ``Index(store, centre, older)`` reads only what was added since ``older``.
+    """The codes of one state of a gallery. If that state only adds to ``older``'s, only the new codes are read.
 
     Up to ``MOST_EXACT`` views are all compared. Beyond, FAISS picks a shortlist by the signs of the centred codes.
     """
 
     def __init__(self, store: Store, centre: np.ndarray, older: "Index | None" = None) -> None:
-        self.changes, self._removals = store.setting("changes", 0), store.setting("removals", 0)
+        self._owners, self._codes, self._centre = store.owners(), store.codes(), centre
+        self._checksum: int = store.setting(CODES)["checksum"]
+        if older and not (self._continues(older) and len(self._codes) <= 1.1 * older._read_whole):
+            older = None
         if older is None:
             store.check_records()
-        self._codes, self._centre = store.codes(check=older is None), centre
-        if older and (older._removals != self._removals or len(self._codes) > 1.1 * older._read_whole):
-            older = None
+        if older is None or older._is_exact:
+            self._codes = store.codes(check=True)
         self._read_whole: int = older._read_whole if older else len(self._codes)
-        new = store.owners(len(older._codes) if older else 0)
-        self._owners: np.ndarray = np.concatenate([older._owners, new]) if older else new
+        new = self._owners[len(older._owners) if older else 0 :]
         self._sums: np.ndarray = older._sums.copy() if older else np.zeros((2, len(centre)))
         for part in _chunks(new):
             self._sums += np.eye(2, dtype=np.float32)[part[:, 2]].T @ self._codes[part[:, 0]].astype(np.float32)
@@ -53,6 +55,14 @@ class Index:
         else:
             signs = [np.packbits(self._centred(part) > 0, axis=1) for part in _chunks(new)]
             self._table = np.concatenate([older._table, *signs] if older else signs)
+
+    def _continues(self, older: "Index") -> bool:
+        """Whether this has all of ``older``'s codes under the same objects, whichever gallery that was made from."""
+        return (
+            np.array_equal(self._centre, older._centre)
+            and np.array_equal(self._owners[: len(older._owners)], older._owners)
+            and zlib.crc32(self._codes[len(older._codes) :].tobytes(), older._checksum) == self._checksum
+        )
 
     def _kind_means(self) -> np.ndarray:
         """(2, units): of photographs and of cut-out views. A kind that the gallery lacks takes the other's."""
@@ -70,10 +80,22 @@ class Index:
 
     def search(self, code: np.ndarray, is_cut_out: bool, objects: int) -> list[list[Hit]]:
         """For each of the nearest ``objects``, best first, its nearest view of each kind, best first."""
-        query, owners = unit(code - self._means[int(is_cut_out)]), self._owners
-        if not self._is_exact:
-            owners = owners[_nearest_signs(self._table, query)]
-        similarities = (self._table if self._is_exact else self._centred(owners)) @ query
+        query = unit(code - self._means[int(is_cut_out)])
+        if self._is_exact:
+            return self._by_object(self._owners, self._table @ query, code, objects)
+        owners, signs = self._owners, self._table
+        found: list[list[Hit]] = []
+        while True:
+            shortlist = owners[_nearest_signs(signs, query)]
+            found += self._by_object(shortlist, self._centred(shortlist) @ query, code, objects - len(found))
+            # A few objects with many like views can fill a shortlist. The next one is drawn from the others.
+            if len(found) == objects or not (others := ~np.isin(owners[:, 1], shortlist[:, 1])).any():
+                return found
+            owners, signs = owners[others], signs[others]
+
+    def _by_object(
+        self, owners: np.ndarray, similarities: np.ndarray, code: np.ndarray, objects: int
+    ) -> list[list[Hit]]:
         order = np.argsort(-similarities, kind="stable")
         owners, similarities, found = owners[order], similarities[order], []
         for first in np.sort(np.unique(owners[:, 1], return_index=True)[1])[:objects]:

@@ -1,6 +1,5 @@
 """From manifest rows to pixels, on all cores."""
 
-import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,6 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from pairs import images
+from pairs.cpus import usable_cpus
 from pairs.errors import InputError
 from pairs.io.digits import POSE_NAMES, draw, read_idx
 from pairs.io.progress import progress
@@ -131,7 +131,7 @@ def _each(
         after(job)
         return results
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool, progress(title, count, first) as bar:
+    with ThreadPoolExecutor(min(usable_cpus(), 16)) as pool, progress(title, count, first) as bar:
         for start in range(first, count, _CHUNK):
             chunk = range(start, min(start + _CHUNK, count))
             done = dict(chain.from_iterable(pool.map(attempt, jobs(chunk))))

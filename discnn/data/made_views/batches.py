@@ -1,6 +1,5 @@
 """Pairs of made views with their labels: disCNN's scheme, where the change within a pair is one that we made."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from discnn.data.samplers import PairSampler
 from discnn.losses import UNLABELLED, Targets, sample_counts
 from discnn.models.heads import Labels
 from discnn.models.inputs import as_tensor
+from pairs.cpus import usable_cpus
 from pairs.manifest import label_indices
 from pairs.rotations import symmetries
 from pairs.schemes import Pairs
@@ -50,7 +50,7 @@ class MadeBatches:
         self._symmetries, self._orientations = symmetries(data.manifest), self._maker.orientations
         if not labels.is_oriented:  # then an orientation counts from the source image
             self._orientations = np.broadcast_to(np.eye(3), self._orientations.shape)
-        self._threads = ThreadPoolExecutor(max(1, min((os.cpu_count() or 1) // ranks // 2, 16)))
+        self._threads = ThreadPoolExecutor(max(1, min(usable_cpus() // ranks // 2, 16)))
 
     def __getitem__(self, step: int) -> Batch:
         drawn = self.sampler[step][0]

@@ -45,6 +45,13 @@ def test_an_export_answers_the_same_with_only_its_requirements(tmp_path, command
     assert json.loads(ended.stdout) == expected and "rotation" in expected[2]
 
 
+@pytest.mark.parametrize(("most_exact", "is_listed"), [(4, False), (3, True)])
+def test_an_export_lists_faiss_if_its_search_needs_it(shop, tmp_path, monkeypatch, most_exact, is_listed):
+    monkeypatch.setattr("discnn.gallery.export.MOST_EXACT", most_exact)
+    shop.export(tmp_path / "out")
+    assert ("faiss-cpu" in (tmp_path / "out/requirements.txt").read_text().split()) == is_listed
+
+
 def test_an_export_overwrites_nothing_and_a_failed_one_leaves_nothing(shop, tmp_path):
     before = contents(photograph_folder(tmp_path / "taken", [0], [0]))
     with pytest.raises(InputError, match="not an empty folder"):

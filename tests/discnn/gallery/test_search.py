@@ -39,6 +39,20 @@ def test_the_nearest_objects_are_those_of_brute_force_also_after_more_are_added(
     assert np.mean(agree) >= 0.99
 
 
+def test_objects_with_many_like_views_hide_no_rival_and_listing_more_keeps_the_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "MOST_EXACT", 10)
+    monkeypatch.setattr(search, "_SHORTLIST", 3)
+    rng = np.random.default_rng(0)
+    query, noise = rng.normal(size=256), rng.normal(size=(40, 256))
+    objects = unit(np.r_[query + noise[:5] * [[0.1], [0.4], [0.8], [1.3], [2]], noise[5:]])
+    storage.create(tmp_path)
+    append(tmp_path, objects.repeat(3, axis=0))
+    with transaction(tmp_path) as store:
+        index = search.Index(store, np.zeros(256))
+    few, every = ([hits[0].row // 3 for hits in index.search(unit(query), True, count)] for count in (5, 100))
+    assert few == every[:5] == [0, 1, 2, 3, 4] and sorted(every) == list(range(40))
+
+
 def test_listing_more_candidates_changes_no_answer(tmp_path):
     gallery = new_gallery(tmp_path / "gallery", range(12))
     for seed in range(8, 16):

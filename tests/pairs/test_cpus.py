@@ -1,0 +1,32 @@
+import os
+import threading
+from unittest import mock
+
+import onnxruntime
+import pandas as pd
+import pytest
+
+from discnn.gallery.encoder import open_session
+from pairs.io.decoding import each_image
+
+
+@pytest.fixture
+def one_of_64_cpus(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {5}, raising=False)
+
+
+@pytest.mark.parametrize(("asked", "threads"), [("", 1), ("0", 1), ("3", 3)])
+def test_onnx_runtime_gets_the_allowed_cpus_unless_told_otherwise(one_of_64_cpus, monkeypatch, asked, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    with mock.patch.object(onnxruntime, "InferenceSession") as session:
+        open_session(b"")
+    assert session.call_args.args[1].intra_op_num_threads == threads
+
+
+def test_images_are_decoded_on_the_allowed_cpus(one_of_64_cpus):
+    def work(*_):
+        threading.Event().wait(0.002)  # a pool that may grow does so while its threads are busy
+        return threading.get_ident()
+
+    assert len(set(each_image("Decoding", pd.DataFrame({"path": ["a.png"] * 20}), work))) == 1
