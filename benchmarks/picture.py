@@ -17,7 +17,7 @@ from discnn.run import Run
 from eval.metrics.retrieval import FAR_DEGREES
 from eval.scoring.heldout import own_test_views
 from eval.scoring.views import Views
-from pairs.manifest import directions
+from pairs.rotations import directions
 
 NEIGHBOURS = 5
 

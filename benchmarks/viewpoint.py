@@ -18,7 +18,7 @@ from discnn.data.feature_cache import cached_features
 from discnn.models.model import load_model
 from discnn.run import Run
 from eval.metrics.orientation import direction_errors
-from pairs.manifest import directions
+from pairs.rotations import directions
 
 NEIGHBOURS = (1, 3, 10, 30)
 

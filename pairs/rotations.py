@@ -2,19 +2,26 @@
 
 An orientation turns the object's frame into the camera's, whose x axis points right, y down and z forward. A pair's
 rotation turns the object as the left camera sees it into the object as the right camera sees it.
+
+A crop does not show where in the image it lay, so the rotations given here are allocentric: z is the line of sight
+through the row's box. A manifest keeps its quaternions as they were measured, with z along the optical axis if the row
+has intrinsics, and they are converted each time that they are used.
 """
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from pairs.errors import InputError
-from pairs.manifest import QUATERNION, column, quaternion_matrices, view_angles
-from pairs.schemes import Pairs
+from pairs.manifest import BOX, QUATERNION, column, has, quaternion_matrices
+
+if TYPE_CHECKING:
+    from pairs.schemes import Pairs
 
 # A continuous symmetry is sampled every degree.
 CONTINUOUS_ORDER = 360
@@ -27,13 +34,66 @@ _AXIS_AND_ORDER = re.compile(rf"([xyz]|{_NUMBER} {_NUMBER} {_NUMBER}) ?: ?(inf|[
 def orientations(manifest: pd.DataFrame) -> np.ndarray:
     """Each row's rotation from object to camera, (rows, 3, 3), NaN where unknown.
 
-    It comes from ``qw, qx, qy, qz``, or else from ``azimuth``, ``elevation`` and ``roll``.
+    It is relative to the line of sight, and comes from ``qw, qx, qy, qz``, or else from the three angles.
 
     >>> orientations(pd.DataFrame({"azimuth": [0.0]}))[0] @ [0, 0, 1]  # the object's up is the image's up
     array([ 0., -1.,  0.])
     """
-    given = quaternion_matrices(manifest)
+    given = _allocentric(manifest)
     return np.where(np.isnan(given), camera_axes(manifest), given)
+
+
+def _allocentric(manifest: pd.DataFrame) -> np.ndarray:
+    return _facing_boxes(manifest) @ quaternion_matrices(manifest)
+
+
+def facing(rays: np.ndarray) -> np.ndarray:
+    """(count, 3, 3): the least rotation that brings each of (count, 3) rays from the camera onto its z axis.
+
+    >>> (facing(np.array([[3.0, 0, 4]]))[0] @ [3, 0, 4]).round(6) + 0
+    array([0., 0., 5.])
+    """
+    x, y, z = (rays / np.linalg.norm(rays, axis=1, keepdims=True)).T
+    return Rotation.from_quat(np.column_stack([y, -x, 0 * z, 1 + z])).as_matrix()
+
+
+def _facing_boxes(manifest: pd.DataFrame) -> np.ndarray:
+    """``facing`` the middle of each row's box. It is the identity for a row that lacks a box or intrinsics."""
+    turns = np.tile(np.eye(3), (len(manifest), 1, 1))
+    if has(manifest, "fx", "cx", "cy", *BOX):
+        x0, y0, x1, y1, fx, cx, cy = manifest[[*BOX, "fx", "cx", "cy"]].to_numpy(float).T
+        fy = column(manifest, "fy").fillna(manifest["fx"]).to_numpy(float)
+        # A box counts from the first pixel's corner, and the principal point from its middle.
+        x, y = (x0 + x1 - 1) / 2 - cx, (y0 + y1 - 1) / 2 - cy
+        if (known := np.isfinite(x + y) & (fx > 0) & (fy > 0)).any():
+            turns[known] = facing(np.column_stack([x * fy, y * fx, fx * fy])[known])
+    return turns
+
+
+def view_angles(manifest: pd.DataFrame) -> np.ndarray:
+    """Azimuth, elevation and roll in degrees, (rows, 3): the row's own, or else its orientation's.
+
+    With neither, the azimuth is NaN. An empty elevation or roll is 0.
+    """
+    rest = [column(manifest, name).fillna(0) for name in ("elevation", "roll")]
+    angles = np.column_stack([one.to_numpy(float) for one in (column(manifest, "azimuth"), *rest)])
+    if has(manifest, *QUATERNION):
+        right, down, forward = _allocentric(manifest).swapaxes(0, 1)
+        around = np.arctan2(-forward[:, 1], -forward[:, 0])
+        level = np.column_stack([-np.sin(around), np.cos(around), 0 * around])
+        up = np.arctan2(-forward[:, 2], np.hypot(*forward[:, :2].T))
+        roll = np.arctan2((down * level).sum(axis=1), (right * level).sum(axis=1))
+        # Rounded, so that views from one height have one elevation.
+        derived = np.degrees([around % (2 * np.pi), up, roll]).T.round(2)
+        angles = np.where((np.isnan(angles[:, 0]) & ~np.isnan(around))[:, None], derived, angles)
+    return angles
+
+
+def directions(manifest: pd.DataFrame) -> np.ndarray:
+    """Unit vectors from the object towards the camera, (rows, 3). NaN with neither an azimuth nor a quaternion."""
+    azimuth, elevation, _ = np.radians(view_angles(manifest)).T
+    flat = np.cos(elevation)
+    return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation) + 0 * azimuth], axis=1)
 
 
 def camera_axes(manifest: pd.DataFrame) -> np.ndarray:
@@ -46,7 +106,7 @@ def camera_axes(manifest: pd.DataFrame) -> np.ndarray:
     forward = -np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up) + 0 * around], axis=1)
     down, cos, sin = np.cross(forward, right), np.cos(roll)[:, None], np.sin(roll)[:, None]
     axes = np.stack([cos * right - sin * down, sin * right + cos * down, forward], axis=1)
-    return np.where(column(manifest, "azimuth").isna().to_numpy()[:, None, None], quaternion_matrices(manifest), axes)
+    return np.where(column(manifest, "azimuth").isna().to_numpy()[:, None, None], _allocentric(manifest), axes)
 
 
 def to_quaternions(matrices: np.ndarray) -> np.ndarray:
@@ -117,8 +177,9 @@ class PairRotations:
     They are the pairs' own if they come from a motion file, and otherwise follow from ``camera_axes``.
     """
 
-    def __init__(self, manifest: pd.DataFrame, pairs: Pairs) -> None:
+    def __init__(self, manifest: pd.DataFrame, pairs: "Pairs") -> None:
         self._axes, self._measured, self._rows = camera_axes(manifest), pairs.rotation, len(manifest)
+        self._facing = _facing_boxes(manifest) if pairs.rotation is not None else np.empty(0)
         self._places = None if pairs.rotation is None else pd.Index(pairs.left * self._rows + pairs.right)
 
     def __call__(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -128,7 +189,7 @@ class PairRotations:
         matrices, known = np.full((len(left), 3, 3), np.nan), ~np.isnan(vectors[:, 0])
         if known.any():
             matrices[known] = Rotation.from_rotvec(vectors[known]).as_matrix()
-        return matrices
+        return self._facing[right] @ matrices @ self._facing[left].swapaxes(1, 2)
 
 
 def degrees_between(

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from pairs.errors import InputError, some, unknown
-from pairs.manifest import QUATERNION, column, directions, has, view_angles
+from pairs.manifest import QUATERNION, column, has
+from pairs.rotations import directions, view_angles
 
 MAX_PAIRS = 200_000_000
 _LABEL_DEGREES = 22.5

@@ -18,8 +18,8 @@ from discnn.data.view_sharing import BlockSampler, linked
 from discnn.losses import UNLABELLED, Targets, sample_counts
 from discnn.models.heads import Labels
 from pairs.errors import InputError
-from pairs.manifest import QUATERNION, column, directions, has, has_orientation, label_indices, names
-from pairs.rotations import PairRotations, orientations, symmetries
+from pairs.manifest import QUATERNION, column, has, has_orientation, label_indices, names
+from pairs.rotations import PairRotations, directions, orientations, symmetries
 
 
 def find_labels(data: Data, settings: Settings) -> Labels:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from eval.metrics.intervals import Metric, bootstrap_mean
 from pairs.io.progress import progress
-from pairs.manifest import column, directions, label_indices
+from pairs.manifest import column, label_indices
+from pairs.rotations import directions
 
 FAR_DEGREES = 60
 _BAND_DEGREES = 30

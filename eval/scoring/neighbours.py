@@ -9,7 +9,8 @@ import pandas as pd
 
 from discnn.models.inference import EmbeddedImages
 from eval.metrics.retrieval import nearest
-from pairs.manifest import column, directions, inner_frames, label_indices
+from pairs.manifest import column, inner_frames, label_indices
+from pairs.rotations import directions
 
 SAME_POSE_DEGREES = 30
 Verdict = Literal["right", "near", "wrong", "unknown"]

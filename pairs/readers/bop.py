@@ -1,15 +1,17 @@
 """Datasets in the BOP format (Hodaň et al., 2018): one row for each annotated object in each image.
 
-``cam_R_m2c`` turns model to camera, row by row, in our own axes.
+``cam_R_m2c`` turns model to camera, row by row, in our own axes. A scene with several cameras has each one's name at
+the end of its files and folders, as in ``scene_gt_cam1.json`` and ``rgb_cam1/``.
 """
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,72 +22,124 @@ from pairs.images import mask_box
 from pairs.manifest import BOX, Source
 from pairs.readers.cameras import UnusableCameras, as_rotations, read_json, reading
 from pairs.readers.listing import Listing
-from pairs.rotations import symmetry_group, with_orientations
+from pairs.rotations import facing, symmetry_group, with_orientations
 
 _LEAST_VISIBLE = 0.1
 _HIGHEST_ORDER = 60
+_MEASURED_WITHIN_DEGREES = 5
+_SCENE_FILE = re.compile(r"(.*)/scene_(?:gt(?!_info|_coco)|camera)(_[^/]+)?\.json")
+_PHOTOGRAPH = re.compile(r".*/(?:rgb|gray)(?:\d|_[^/]+)?/\d+\.\w+")
+
+
+class _Camera(NamedTuple):
+    """One camera of one scene. ``suffix`` is empty, or as in ``_cam1``."""
+
+    scene: Path
+    suffix: str
+
+    def file(self, kind: str) -> Path:
+        return self.scene / f"scene_{kind}{self.suffix}.json"
+
+    def folders(self, *kinds: str) -> list[str]:
+        return [f"{self.scene.as_posix()}/{kind}{self.suffix}" for kind in kinds]
+
+    @property
+    def image_folders(self) -> list[str]:
+        """HOT3D's cameras are called rgb, gray1 and gray2, and their folders have these names alone."""
+        return [*self.folders("rgb", "gray"), (self.scene / self.suffix[1:]).as_posix()]
+
+    def by_image(self, kind: str) -> dict[int, Any]:
+        """The entries of one of its files, or none if it has no such file."""
+        with reading(file := self.file(kind), InputError):
+            return {int(key): entry for key, entry in read_json(file).items()} if file.exists() else {}
+
+
+def _cameras(listing: Listing) -> list[_Camera]:
+    found = (_SCENE_FILE.fullmatch(file) for file in listing.files if file.endswith(".json"))
+    return sorted({_Camera(Path(one[1]), one[2] or "") for one in found if one})
 
 
 def recognises(listing: Listing) -> bool:
-    return any(file.endswith("/scene_gt.json") for file in listing.files)
+    return bool(_cameras(listing))
 
 
 def read(listing: Listing) -> Source:
-    scenes = [Path(file).parent for file in listing.files if file.endswith("/scene_gt.json")]
+    """The annotations are what names the objects, so a damaged file is an error: the folders cannot stand in."""
+    cameras = [camera for camera in _cameras(listing) if camera.file("gt").exists()]
+    photographs = listing.images[listing.images.str.fullmatch(_PHOTOGRAPH.pattern)]
     files = {path.rpartition(".")[0]: path for path in listing.images}
     problems: list[str] = []
     tables, symmetries = [], cache(_symmetries)
-    for scene in scenes:
-        with reading(scene):
-            if rows := list(_instances(scene, files)):
-                table = pd.DataFrame(rows)
-                table = with_orientations(table, as_rotations(np.stack(table.pop("matrix"))))
-                table["sequence"] = f"{scene.parent.name}/{scene.name}/" + table["sequence"]
-                table["symmetry"] = table["object"].map(symmetries(_models_info(scene), problems.append))
-                tables.append(table.assign(subset=scene.parent.name))
-    if not tables or (table := pd.concat(tables, ignore_index=True))["path"].isna().all():
-        raise UnusableCameras(f"{listing.origin} holds no scene_gt.json with its images in rgb/ or gray/.")
-    if len(missing := table["stem"][table["path"].isna()].unique()):
-        problems.append(
-            f"{len(missing):,} images that scene_gt.json lists are missing, and are skipped: {some(missing)}."
-        )
+    for camera in cameras:
+        with reading(camera.file("gt"), InputError):
+            if rows := list(_instances(camera, files)):
+                table, scene, info = pd.DataFrame(rows), camera.scene, _models_info(camera.scene)
+                table = with_orientations(table, as_rotations(np.stack(list(table.pop("matrix")))))
+                table["sequence"] = f"{scene.parent.name}/{scene.name}{camera.suffix}/" + table["sequence"]
+                table["symmetry"] = table["object"].map(symmetries(info, problems.append))
+                dataset = info.parents[1] if info else scene.parent.parent
+                tables.append(table.assign(subset=scene.parent.name, dataset=dataset.as_posix()))
+    if not tables:
+        if photographs.empty:
+            raise UnusableCameras(f"{listing.origin} holds no BOP scene with images in rgb/ or gray/.")
+        unnamed = f"{listing.origin} has no scene_gt.json that lists an object, so its images have no labels."
+        return Source("bop", pd.DataFrame({"path": photographs}), None, [unnamed])
+    table = _usable(pd.concat(tables, ignore_index=True), listing.origin, problems.append)
+    annotated = {folder for camera in cameras for folder in camera.image_folders}
+    if bare := sorted(set(photographs.map(posixpath.dirname)) - annotated):
+        problems.append(f"Left out, because there is no scene_gt.json for them: {some(bare)}.")
+    if (datasets := table.pop("dataset")).nunique() > 1:
+        table["object"] = datasets.map(lambda folder: posixpath.relpath(folder, listing.root)) + "/" + table["object"]
+        problems.append(f"Each BOP dataset numbers its own objects, so they are named as in {table['object'].iloc[0]}.")
+    return Source("bop", table, "neighbours", problems)
+
+
+def _usable(table: pd.DataFrame, origin: Path, report: Callable[[str], None]) -> pd.DataFrame:
+    """The rows whose image is there, and whose object can be seen in it and told from the others."""
+    missing = table["stem"][table["path"].isna()].unique()
+    if table["path"].isna().all():
+        raise InputError(f"None of the images that scene_gt.json lists is there, such as {missing[0]}.")
+    if len(missing):
+        report(f"{len(missing):,} images that scene_gt.json lists are missing, and are skipped: {some(missing)}.")
     table = table.dropna(subset="path").drop(columns="stem")
-    if (hidden := table["visible"] < _LEAST_VISIBLE).any():
-        problems.append(f"{hidden.sum():,} objects are skipped, because under {_LEAST_VISIBLE:.0%} of each is visible.")
+    if (hidden := table["visible"] < _LEAST_VISIBLE).all():
+        raise InputError(f"Under {_LEAST_VISIBLE:.0%} of each object in {origin} is visible, so none can be used.")
+    if hidden.any():
+        report(f"{hidden.sum():,} objects are skipped, because under {_LEAST_VISIBLE:.0%} of each is visible.")
     table = table[~hidden]
     if (alike := table.reindex(columns=["path", *BOX]).duplicated(keep=False)).all():
-        raise UnusableCameras(f"{listing.origin} needs scene_gt_info.json or masks, to tell an image's objects apart.")
+        raise InputError(f"{origin} needs scene_gt_info.json or masks, to tell an image's objects apart.")
     if alike.any():
-        problems.append(f"Objects with no box of their own are skipped in: {some(table['path'][alike].unique())}.")
-    homes = {posixpath.dirname(path) for path in listing.images if path.split("/")[-2] in ("rgb", "gray")}
-    if bare := sorted(home for home in homes if Path(home).parent not in scenes):
-        problems.append(f"Left out, because there is no scene_gt.json beside them: {some(bare)}.")
-    return Source("bop", table[~alike], "neighbours", problems)
+        report(f"Objects with no box of their own are skipped in: {some(table['path'][alike].unique())}.")
+    return table[~alike].copy()
 
 
-def _instances(scene: Path, files: dict[str, str]) -> Iterator[dict[str, Any]]:
-    def optional(name: str) -> dict[str, Any]:
-        return read_json(scene / name) if (scene / name).exists() else {}
+def _instances(camera: _Camera, files: dict[str, str]) -> Iterator[dict[str, Any]]:
+    def image(name: str, folders: list[str]) -> str | None:
+        return next(filter(None, (files.get(f"{folder}/{name}") for folder in folders)), None)
 
-    def image(name: str, *kinds: str) -> str | None:
-        return next(filter(None, (files.get(f"{scene.as_posix()}/{kind}/{name}") for kind in kinds)), None)
-
-    infos, cameras = optional("scene_gt_info.json"), optional("scene_camera.json")
-    for key, instances in read_json(scene / "scene_gt.json").items():
-        number, seen = f"{int(key):06}", Counter[str]()
-        shared: dict[str, Any] = {
-            "path": image(number, "rgb", "gray"),
-            "stem": scene / "rgb" / number,
-            "frame": int(key),
-        }
-        if lens := cameras.get(key, {}).get("cam_K"):
-            shared |= {"fx": float(lens[0]), "fy": float(lens[4]), "cx": float(lens[2]), "cy": float(lens[5])}
+    infos, lenses = camera.by_image("gt_info"), camera.by_image("camera")
+    homes, mask_homes = camera.image_folders, camera.folders("mask_visib", "mask")
+    for frame, instances in camera.by_image("gt").items():
+        number, seen = f"{frame:06}", Counter[str]()
+        shared: dict[str, Any] = {"path": image(number, homes), "stem": f"{homes[0]}/{number}", "frame": frame}
+        with reading(camera.file("camera"), InputError):
+            if lens := lenses.get(frame, {}).get("cam_K"):
+                (fx, _, cx), (_, fy, cy), _ = np.array(lens, float).reshape(3, 3)
+                shared |= {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
         for place, instance in enumerate(instances):
-            name, mask = f"obj_{int(instance['obj_id']):06}", image(f"{number}_{place:06}", "mask_visib", "mask")
+            name, mask = f"obj_{int(instance['obj_id']):06}", image(f"{number}_{place:06}", mask_homes)
             seen[name] += 1
-            own = {"object": name, "sequence": f"{name}-{seen[name]}", "mask": mask}
+            with reading(camera.file("gt_info"), InputError):
+                if len(own := infos.get(frame, [{}] * len(instances))) != len(instances):
+                    raise ValueError(f"image {frame} has {len(own)} objects here, and {len(instances)} with a pose")
+                extent = _extent(own[place], mask)
             matrix = np.array(instance["cam_R_m2c"], float).reshape(3, 3)
-            yield shared | own | _extent(infos[key][place] if key in infos else {}, mask) | {"matrix": matrix}
+            position = np.array(instance.get("cam_t_m2c", [0, 0, 0]), float).reshape(1, 3)
+            # Without a pinhole's intrinsics, as for a fisheye, a row's rotation must be that of its box already.
+            if "x0" in extent and not lens and position[0, 2] > 0:
+                matrix = facing(position)[0] @ matrix
+            yield shared | extent | {"object": name, "sequence": f"{name}-{seen[name]}", "mask": mask, "matrix": matrix}
 
 
 def _extent(info: dict[str, Any], mask: str | None) -> dict[str, float]:
@@ -93,7 +147,8 @@ def _extent(info: dict[str, Any], mask: str | None) -> dict[str, float]:
     visible = {"visible": float(info.get("visib_fract", np.nan))}
     if "bbox_obj" in info:
         x, y, width, height = map(float, info["bbox_obj"])
-        box = dict(zip(BOX, (x, y, x + width, y + height), strict=True))
+        # BOP's width is the last column less the first, and our box ends after the last.
+        box = dict(zip(BOX, (x, y, x + width + 1, y + height + 1), strict=True))
         return visible | box if min(width, height) > 1 else {"visible": 0}
     try:
         return visible | dict(zip(BOX, mask_box(mask), strict=True)) if mask else visible
@@ -103,8 +158,8 @@ def _extent(info: dict[str, Any], mask: str | None) -> dict[str, float]:
 
 def _models_info(scene: Path) -> Path | None:
     """It lies above the scene, and so often outside the source."""
-    found = (file for folder in (scene, *scene.parents[:2]) for file in sorted(folder.glob("models*/models_info.json")))
-    return next(found, None)
+    folders = (scene, *scene.parents[:2])
+    return next((file for folder in folders for file in sorted(folder.glob("*models*/models_info.json"))), None)
 
 
 def _symmetries(file: Path | None, report: Callable[[str], None]) -> dict[str, str]:
@@ -112,7 +167,7 @@ def _symmetries(file: Path | None, report: Callable[[str], None]) -> dict[str, s
         report("There is no models/models_info.json above the scenes, so no object has a symmetry.")
         return {}
     found = {}
-    with reading(file):
+    with reading(file, InputError):
         for number, info in read_json(file).items():
             try:
                 found[f"obj_{int(number):06}"] = symmetry_text(info)
@@ -124,13 +179,10 @@ def _symmetries(file: Path | None, report: Callable[[str], None]) -> dict[str, s
 def symmetry_text(info: dict[str, Any]) -> str:
     """One object of ``models_info.json`` as the manifest's ``symmetry``. Where the axes lie is of no account."""
     turns = [(np.array(one["axis"], float), np.inf) for one in info.get("symmetries_continuous", [])]
-    for matrix in info.get("symmetries_discrete", []):
-        vector = Rotation.from_matrix(
-            as_rotations(np.reshape(matrix, (1, 4, 4))[:, :3, :3].astype(float))[0]
-        ).as_rotvec()
-        turns.append(
-            (vector, Fraction(np.linalg.norm(vector) / (2 * np.pi)).limit_denominator(_HIGHEST_ORDER).denominator)
-        )
+    for matrix in (listed := info.get("symmetries_discrete", [])):
+        rotation = as_rotations(np.reshape(matrix, (1, 4, 4))[:, :3, :3].astype(float))[0]
+        vector = Rotation.from_matrix(rotation).as_rotvec()
+        turns.append((vector, _order(float(np.linalg.norm(vector)) / (2 * np.pi), len(listed) + 1)))
     text = ""
     for vector, order in sorted((turn for turn in turns if turn[1] > 1), key=lambda turn: -turn[1]):
         axis = (vector / np.linalg.norm(vector)).round(4) + 0
@@ -138,3 +190,13 @@ def symmetry_text(info: dict[str, Any]) -> str:
         longer = f"{text}; {name}:{order:g}".removeprefix("; ")
         text = longer if len(symmetry_group(longer)) > len(symmetry_group(text)) else text
     return text
+
+
+def _order(turn: float, group_size: int) -> int:
+    """How often a turn, as a share of the circle, must be repeated to come back to the start.
+
+    BOP lists the whole group, so no order exceeds its size. The turns are measured: LM's glue has 177 degrees for 180.
+    """
+    near = Fraction(turn).limit_denominator(group_size)
+    is_near = abs(near - turn) * 360 <= _MEASURED_WITHIN_DEGREES
+    return (near if is_near else Fraction(turn).limit_denominator(_HIGHEST_ORDER)).denominator

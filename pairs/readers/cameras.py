@@ -33,15 +33,15 @@ class UnusableCameras(InputError):
 
 
 @contextmanager
-def reading(file: str | Path) -> Iterator[None]:
-    """Whatever a parser trips over in ``file`` becomes ``UnusableCameras``."""
+def reading(file: str | Path, failure: type[InputError] = UnusableCameras) -> Iterator[None]:
+    """Whatever a parser trips over in ``file`` becomes a ``failure`` that names it."""
     try:
         yield
-    except UnusableCameras:
-        raise
+    except InputError as error:
+        raise failure(str(error)) from None
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, MemoryError) as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else str(error).strip().rstrip(".")
-        raise UnusableCameras(f"Cannot use the cameras of {file}: {why}.") from None
+        raise failure(f"Cannot use {file}: {why}.") from None
 
 
 def read_json(file: str | Path) -> Any:

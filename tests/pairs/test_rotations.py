@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,15 +9,17 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from pairs.errors import InputError
-from pairs.manifest import QUATERNION, directions, view_angles
+from pairs.manifest import QUATERNION
 from pairs.readers import read_source
 from pairs.render import render
 from pairs.rotations import (
     PairRotations,
     degrees_between,
+    directions,
     orientations,
     symmetries,
     symmetry_group,
+    view_angles,
     with_orientations,
 )
 from pairs.schemes import Pairs, make_pairs
@@ -96,3 +101,22 @@ def test_the_angle_honours_each_rows_symmetry_in_the_objects_frame():
     table = pd.DataFrame({"symmetry": [None, "z:4", "z:inf", "z:inf; x:2"]})
     assert degrees_between(guesses, truth, symmetries(table)) == pytest.approx([100, 10, 20, 5], abs=0.01)
     assert degrees_between(guesses[:2], truth[:2], symmetry_group("z:2")) == pytest.approx([80, 80])
+
+
+def test_a_box_is_oriented_as_a_camera_that_was_turned_to_face_it_sees_it():
+    """OpenCV projects an object's origin for a camera that has turned away, about an axis across the line of sight."""
+    rng, faced = np.random.default_rng(0), Rotation.random(20, 0)
+    away = Rotation.from_rotvec(rng.uniform(-0.5, 0.5, (20, 3)) * (1, 1, 0))
+    lens = np.array([[900, 0, 610], [0, 700, 380], [0, 0, 1.0]])
+    x, y = cv2.projectPoints(away.apply([0, 0, 600]), np.zeros(3), np.zeros(3), lens, None)[0][:, 0].T + 0.5
+    table = pd.DataFrame({"x0": x - 30, "y0": y - 9, "x1": x + 30, "y1": y + 9, "fx": 900, "fy": 700, "cx": 610})
+    table = with_orientations(table.assign(cy=380), (away * faced).as_matrix())
+    expected, left, right = faced.as_matrix(), np.arange(19), np.arange(1, 20)
+    assert orientations(table) == pytest.approx(expected, abs=1e-6)
+    assert directions(table) == pytest.approx(-expected[:, 2], abs=1e-3)
+    measured = ((away * faced)[right] * (away * faced)[left].inv()).as_rotvec()
+    for pairs in (Pairs.none(), replace(Pairs.none(), left=left, right=right, rotation=measured)):
+        between = PairRotations(table, pairs)(left, right)
+        assert between @ expected[left] == pytest.approx(expected[right], abs=1e-6)
+    table.loc[0, "fx"] = table.loc[1, "x0"] = np.nan
+    assert orientations(table)[:2] == pytest.approx((away * faced)[:2].as_matrix(), abs=1e-6)

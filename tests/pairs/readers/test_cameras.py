@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from pairs import images
 from pairs.errors import InputError
-from pairs.manifest import boxes, has_orientation
+from pairs.manifest import boxes, has_orientation, quaternion_matrices
 from pairs.readers import read_source
 from pairs.readers.bop import symmetry_text
 from pairs.rotations import degrees_between, orientations, symmetry_group
@@ -38,7 +38,7 @@ def pinhole(turn):
 
 
 def assert_projects(manifest):
-    for row, rotation in zip(manifest.itertuples(), orientations(manifest), strict=True):
+    for row, rotation in zip(manifest.itertuples(), quaternion_matrices(manifest), strict=True):
         picture = np.asarray(images.decode(row.path))
         for channel, (x, y, z) in enumerate(POINTS @ rotation.T + (0, 0, DISTANCE)):
             found = np.argwhere(picture[..., channel])[0]
@@ -134,7 +134,7 @@ def test_the_largest_colmap_model_projects(tmp_path, kind):
     assert (found.format, found.problems, len(found.manifest)) == ("colmap", [], 3)
     assert_projects(found.manifest)
     (model / f"images.{kind}").write_bytes((model / f"images.{kind}").read_bytes()[:40])
-    assert "Cannot use the cameras" in read_source(tmp_path).problems[-1]
+    assert f"Cannot use {model}" in read_source(tmp_path).problems[-1]
 
 
 def test_without_pycolmap_the_install_line_is_given(tmp_path, monkeypatch):
@@ -168,7 +168,7 @@ def test_bop_gives_each_object_its_box_mask_pose_and_symmetry(tmp_path):
     manifest = found.manifest
     assert [problem[:9] for problem in found.problems] == ["1 images ", "2 objects"]
     assert manifest["object"].tolist() == ["obj_000005", "obj_000007"] * 2
-    assert boxes(manifest)[:2] == [(-2, 4, 28, 24), (40, 10, 60, 40)]
+    assert boxes(manifest)[:2] == [(-2, 4, 29, 25), (40, 10, 61, 41)]
     assert manifest["mask"][3].endswith("mask_visib/000001_000001.png")
     assert manifest["symmetry"].fillna("").tolist()[:2] == ["", "z:inf; x:2"]
     assert len(make_pairs(manifest, found.scheme, 180)) == 2
@@ -181,6 +181,12 @@ def test_bops_lists_of_symmetries_survive_as_text(group):
     listed = (askew * Rotation.create_group(group) * askew.inv()).as_matrix()
     found = symmetry_group(symmetry_text({"symmetries_discrete": rigid(*listed)}))
     assert len(found) == len(listed) and degrees_between(found[:, None], listed).min(axis=0).max() < 0.1
+
+
+@pytest.mark.parametrize(("degrees", "text"), [([177], "z:2"), ([90], "z:4"), ([88, 179, 271], "z:4")])
+def test_a_measured_symmetry_has_the_order_that_was_meant(degrees, text):
+    listed = Rotation.from_rotvec(np.outer(degrees, [0, 0, 1]), degrees=True).as_matrix()
+    assert symmetry_text({"symmetries_discrete": rigid(*listed)}) == text
 
 
 def test_fox(real):
