@@ -61,64 +61,88 @@ def opened(path: str | Path) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read {path} ({getattr(error, 'strerror', None) or error})") from None
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
-    """Upright, 8 bits a channel, with anything transparent laid on white."""
+def to_rgb(image: Image.Image, top: int | None = None) -> Image.Image:
+    """Upright, 8 bits a channel, with anything transparent laid on white.
+
+    For a part of a 16-bit image, ``top`` is the highest value in the whole.
+    """
     if image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM")):
         raise InputError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
-        image = _eight_bits(np.asarray(image))
+        values = np.array(image)
+        image = Image.fromarray(_eight_bits(values, values.max() if top is None else top))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _bits_used(values: np.ndarray) -> int:
+def _bits_used(top: int) -> int:
     """Industrial cameras put 8, 10 or 12 bits into the low end of 16, where they would pass for black."""
-    top = int(values.max())
     return next((bits for bits in (8, 10, 12) if 0 < top < 2**bits), 16)
 
 
-def _eight_bits(values: np.ndarray) -> Image.Image:
-    return Image.fromarray((values >> (_bits_used(values) - 8)).astype(np.uint8))
+def _eight_bits(values: np.ndarray, top: int) -> np.ndarray:
+    """It overwrites ``values``, to save a copy of them."""
+    values >>= _bits_used(top) - 8
+    return values.astype(np.uint8, order="C")
 
 
 def _dark_colour(path: str | Path, image: Image.Image) -> np.ndarray | None:
-    """The upright values of a 16-bit RGB file that is nearly black in its upper bytes, which are all Pillow keeps."""
+    """The upright values of a 16-bit RGB file that is nearly black in its upper bytes, which are all Pillow keeps.
+
+    Pillow's ``image`` of such a file is closed, to free its memory.
+    """
     if image.mode != "RGB" or not any("RGB;16" in str(tile[3]) for tile in getattr(image, "tile", ())):
         return None
-    if np.asarray(image).max() >= 16:
+    if np.max(image.getextrema()) >= 16:
         return None
     import cv2
 
+    image.close()
     values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    return None if values is None else values[..., ::-1]
+    if values is None:
+        raise ValueError("its 16-bit pixels cannot be decoded")
+    return values[..., ::-1]
 
 
 def low_bits(path: str | Path) -> int | None:
     """8, 10 or 12 for a 16-bit file that ``decode`` takes to have only so many bits, and None for any other."""
     with opened(path) as image:
         values = np.asarray(image) if image.mode.startswith("I;16") else _dark_colour(path, image)
-    return None if values is None or _bits_used(values) == 16 else _bits_used(values)
+    return None if values is None or (bits := _bits_used(values.max())) == 16 else bits
+
+
+@contextmanager
+def loaded(path: str | Path, least: int | None = None) -> Iterator[Image.Image]:
+    """A file's pixels, for ``to_rgb``. With ``least``, a JPEG is decoded no finer than keeps so many pixels a side."""
+    with opened(path) as image:
+        if least:
+            image.draft(None, (least, least))
+        if (dark := _dark_colour(path, image)) is not None:
+            dark = _eight_bits(dark, dark.max())
+        yield image if dark is None else Image.fromarray(dark)
 
 
 def decode(path: str | Path, for_size: int | None = None, box: Box | None = None) -> Image.Image:
     """Read an image file, or a ``box`` of it. With ``for_size``, a whole JPEG is decoded no finer than that needs."""
-    with opened(path) as image:
-        if for_size and box is None:
-            image.draft(None, (2 * for_size, 2 * for_size))
-        dark = _dark_colour(path, image)
-        return crop_to(to_rgb(image) if dark is None else _eight_bits(dark), box)
+    with loaded(path, 2 * for_size if for_size and box is None else None) as image:
+        return crop_to(to_rgb(image), box)
 
 
 def crop_to(image: Image.Image, box: Box | None) -> Image.Image:
     """What an upright image has inside a box, which may reach past its edges."""
+    return image if box is None else image.crop(clipped(box, image.size))
+
+
+def clipped(box: Box | None, size: tuple[int, int]) -> Box:
+    """The part of a box that lies in an image of this width and height. No box means all of it."""
     if box is None:
-        return image
-    left, top, right, bottom = max(box[0], 0), max(box[1], 0), min(box[2], image.width), min(box[3], image.height)
+        return 0, 0, *size
+    left, top, right, bottom = max(box[0], 0), max(box[1], 0), min(box[2], size[0]), min(box[3], size[1])
     if left >= right or top >= bottom:
-        raise InputError(f"the box {box} lies outside its {image.width} x {image.height} pixels")
-    return image.crop((left, top, right, bottom))
+        raise InputError(f"the box {box} lies outside its {size[0]} x {size[1]} pixels")
+    return left, top, right, bottom
 
 
 def square(image: Image.Image, framing: Framing) -> np.ndarray:

@@ -24,6 +24,7 @@ from scipy.spatial.transform import Rotation
 import cli
 from discnn.gallery import server
 from discnn.gallery.api import Gallery
+from discnn.gallery.storage import transaction
 from tests.toys import contents
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"> & </script> mjölk"
@@ -67,6 +68,7 @@ def client(exported):
     absent = not_installed_by((exported / "requirements.txt").read_text().split())
     assert "torch" in absent
     arguments = [sys.executable, "-c", ONLY_THESE_PACKAGES.format(absent=absent), "serve", exported, "--port", "0"]
+    arguments += ["--allow-host", "shop.example"]
     with subprocess.Popen(arguments, cwd=Path(cli.__file__).parent, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = ""
@@ -89,6 +91,8 @@ def test_uploads_get_the_answers_of_identify_and_change_nothing(client, exported
     before, paths = contents(exported), [toys / "red/red0/0.png", toys / "blue/blue0/2.png"]
     got = client.post("/identify?k=2", files=[("image", (path.name, path.read_bytes())) for path in paths]).json()
     wanted = Gallery(exported).identify(paths, k=2)
+    for candidate in (candidate for one in wanted for candidate in one["candidates"]):
+        candidate["source"] = "0.png"
     assert got == [one | {"path": path.name} for one, path in zip(wanted, paths, strict=True)]
     assert got[0]["object"] == MARKUP and len(got[0]["candidates"]) == 2
     assert contents(exported) == before
@@ -113,6 +117,8 @@ def test_the_other_routes(client, exported, toys):
 
 def test_only_this_machine_is_served_by_default(client):
     assert client.base_url.host == "127.0.0.1"  # the server prints the address that its socket has
+    statuses = [client.get("/health", headers={"host": host}).status_code for host in ("other.example", "shop.example")]
+    assert statuses == [403, 200]
 
 
 def file(data, field="image"):
@@ -135,6 +141,7 @@ BAD_UPLOADS = {
     "too many bytes": (lambda: file(bytes(server.MOST_BYTES)), 413, "32 MB"),
     "too many undeclared bytes": (lambda: FORM | {"content": streamed(33)}, 413, "32 MB"),
     "too many pixels": (lambda: file(encoded(Image.new("1", (9000, 8000)), "PNG")), 413, "9000 x 8000"),
+    "too long a side": (lambda: file(encoded(Image.new("1", (1, 70_000)), "PNG")), 413, "65,535 a side"),
     "far too many pixels": (lambda: file(b"P5 20000 20000 255 "), 415, "more than 250,000,000 pixels"),
     "too many files": (lambda: {"files": [("image", ("a.png", b"a"))] * 17}, 400, "16"),
     "another field": (lambda: file(encoded(NOISE, "PNG"), "photo"), 400, 'field "image"'),
@@ -167,6 +174,36 @@ def test_a_mounted_server_follows_the_gallery_and_says_when_it_is_empty(exported
     assert refusal.status_code == 503 and "has no objects" in refusal.json()["detail"]
 
 
+@pytest.mark.parametrize(
+    ("name", "identity", "told"),
+    [
+        ("google/siglip", "google/siglip", "google/siglip"),
+        ("secret/run", "0a1b", "run"),
+        ("/secret/model", "/secret/model", "model"),
+        (r"C:\secret\model", r"C:\secret\model", "model"),
+    ],
+)
+def test_no_path_of_a_model_is_told(shop, name, identity, told):
+    with transaction(shop.folder, write=True) as store:
+        store.set("model", {"name": name, "identity": identity})
+    assert TestClient(server.create_app(shop)).get("/objects").json()["model"] == told
+
+
+@pytest.mark.parametrize("lost", ["codes.f16", "model.onnx", "gallery.sqlite", "*"])
+def test_only_the_log_tells_where_a_broken_gallery_is(shop, caplog, lost):
+    served = TestClient(server.create_app(Gallery(shop.folder)))
+    for path in shop.folder.glob(lost):
+        path.unlink()
+    replies = [served.post("/identify", **file(encoded(NOISE, "PNG")))]
+    replies += [served.get(route) for route in ("/", "/health", "/objects", "/views/1")]
+    assert replies[0].status_code == 503 and str(shop.folder) in caplog.text
+    assert not any(shop.folder.parent.name in reply.text for reply in replies)
+
+
+def test_a_phones_64_megapixels_are_answered(client):
+    assert client.post("/identify", **file(encoded(Image.new("L", (9280, 6944)), "JPEG"))).status_code == 200
+
+
 def test_a_taken_port_a_wrong_folder_and_missing_packages_are_explained(command, exported, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         code, _, err = command("serve", exported, "--port", taken.getsockname()[1])
@@ -174,6 +211,7 @@ def test_a_taken_port_a_wrong_folder_and_missing_packages_are_explained(command,
     code, _, err = command("serve", tmp_path / "typo")
     assert code == 2 and "is not a gallery" in err and not (tmp_path / "typo").exists()
     monkeypatch.delitem(sys.modules, server.__name__)
+    monkeypatch.delitem(sys.modules, "discnn.gallery.connections")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     code, _, err = command("serve", exported)
     assert code == 2 and "pip install fastapi uvicorn python-multipart" in err
