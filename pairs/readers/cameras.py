@@ -3,26 +3,35 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import ExifTags, Image
+from natsort import natsorted
+from PIL import ExifTags
 from scipy.spatial.transform import Rotation
 
 from pairs.errors import InputError, some
+from pairs.images import opened
 from pairs.io.tables import read_text
 from pairs.manifest import QUATERNION, SPLIT_NAMES, Source, normalise, number_frames, quaternion_matrices
 from pairs.readers import folders
-from pairs.readers.listing import Listing
+from pairs.readers.listing import Listing, absolute
 from pairs.rotations import with_orientations
 
 # Smaller copies, masks, depth maps and undistorted copies, as NeRF's tools and COLMAP leave them.
 _BY_PRODUCT = re.compile(
-    r"(^|/)(images_\d+|(masks?|depths?|normals?)(_\d+)?|input|dense|distorted|stereo)/|_(depth|normal|disp|alpha|mask)[^/]*$"
+    r"(^|/)(images_\d+|(masks?|depths?|normals?)(_\d+)?|input|dense|(un)?distorted|stereo|sparse)/"
+    r"|[._](depth|normal|disp|alpha|mask)[^/]*$"
+)
+# The folders that these tools work in, at the end of a path. None of them is an object's name.
+_WORKSPACE = re.compile(
+    r"(/((dense|sparse)(/\d+)?|images|(un)?distorted|colmap|nerfstudio|processed|workspace|reconstruction))+$", re.I
 )
 _CLOCKWISE_BY_EXIF = {6: 90, 3: 180, 8: 270}
 _LENS = ["fx", "fy", "cx", "cy"]
@@ -59,16 +68,45 @@ def as_rotations(matrices: np.ndarray) -> np.ndarray:
     return rotations
 
 
-def of_captures(listing: Listing, format: str, captures: Mapping[str, pd.DataFrame]) -> Source:
-    """Each folder of ``captures`` is one object, and its table lists frames as ``path`` and a quaternion.
+def object_folder(folder: str) -> str:
+    """The folder that a user would call the object.
+
+    >>> object_folder("/scans/mug/colmap/dense/0")
+    '/scans/mug'
+    """
+    return _WORKSPACE.sub("", folder) or folder
+
+
+def moved_images(names: Sequence[str], folder: str, listing: Listing) -> list[str] | None:
+    """The paths of images that are not where the cameras say, but in another folder of ``folder``.
+
+    That is one with another name, or else the largest of the smaller copies, such as ``images_2/``.
+    """
+    inside = listing.images[listing.images.str.startswith(f"{folder}/")]
+    homes = {path[len(folder) + 1 :].partition("/")[0] for path in inside}
+    copies = natsorted(home for home in homes if re.fullmatch(r"images_\d+|input", home))
+    others = sorted(home for home in homes if not _BY_PRODUCT.search(f"{home}/"))
+    present = set(inside)
+    for group in (["images"], others, *([copy] for copy in copies)):
+        tried = ([absolute(name, Path(folder, home)) for name in names] for home in group)
+        if len(found := [paths for paths in tried if present.intersection(paths)]) == 1:
+            return found[0]
+    return None
+
+
+def of_captures(
+    listing: Listing, format: str, captures: Mapping[str, pd.DataFrame], by_products: Collection[str] = ()
+) -> Source:
+    """Each folder of ``captures`` shows one object, and its table lists frames as ``path`` and a quaternion.
 
     A table may add ``mask``, and a lens for images of ``width`` and ``height``, with pixels counted from their corners.
+    ``by_products`` are files that the cameras name, and that are no views.
     """
-    listed = pd.concat([table.assign(capture=folder) for folder, table in captures.items()]).drop_duplicates("path")
+    chosen, problems = _one_for_each_object(captures)
+    listed = pd.concat([table.assign(capture=folder) for folder, table in chosen.items()]).drop_duplicates("path")
     present = listed["path"].map(lambda path: Path(path).is_file())
     if not present.any():
         raise UnusableCameras(f"None of the frames that the cameras list is there, such as {listed['path'].iloc[0]}.")
-    problems = []
     if not present.all():
         problems.append(
             f"{(~present).sum():,} of the {len(listed):,} frames that the cameras list are missing, and are skipped: "
@@ -76,25 +114,53 @@ def of_captures(listing: Listing, format: str, captures: Mapping[str, pd.DataFra
         )
     frames = _as_decoded(listed[present].reset_index(drop=True))
     homes = dict(zip(frames["path"].map(posixpath.dirname), frames["capture"], strict=True))
-    others = listing.media[~listing.media.isin(frames["path"]) & ~listing.media.isin(frames.get("mask", ()))]
-    for folder in captures:  # the video that the frames came from is a by-product too
+    # A frame that only a smaller reconstruction placed is still a view, but a copy of it elsewhere is none.
+    copies = (path for table in captures.values() for path in table["path"] if posixpath.dirname(path) not in homes)
+    others = listing.media[~listing.media.isin({*frames["path"], *frames.get("mask", ()), *by_products, *copies})]
+    for folder in chosen:  # the video that the frames came from is a by-product too
         inside = others[others.str.startswith(f"{folder}/")]
-        made = inside.str[len(folder) :].map(_BY_PRODUCT.search).notna() | inside.isin(listing.videos)
-        others = others.drop(inside.index[made])
-    unlisted = pd.DataFrame({"path": others, "capture": others.map(posixpath.dirname).map(homes)})
-    if len(unlisted):
+        own = inside.map(posixpath.dirname).isin(homes)
+        tails = inside.str[len(folder) :].mask(own, inside.map(posixpath.basename))
+        others = others.drop(inside.index[tails.map(_BY_PRODUCT.search).notna() | inside.isin(listing.videos)])
+    if len(others):
         problems.append(f"These images have no camera, and so no orientation: {some(others)}.")
-    if unlisted["capture"].isna().any():  # the folders say more than the cameras do
-        plain = folders.read_any(listing)
-        return plain.with_rows(plain.manifest.merge(frames.drop(columns="capture"), on="path", how="left"), *problems)
-    table = pd.concat([frames, unlisted], ignore_index=True)
+    owners = {folder: folder for folder in chosen} | homes
+    unlisted = pd.DataFrame({"path": others, "capture": others.map(partial(_owner, owners=owners))})
+    strays = unlisted["path"][unlisted["capture"].isna()]
+    table = pd.concat([frames, unlisted.dropna(subset="capture")], ignore_index=True)
     labels = pd.DataFrame(table.pop("capture").map(lambda folder: _labels(folder, listing.root)).tolist())
-    return Source(format, number_frames(normalise(table.join(labels))), "neighbours", problems)
+    table = number_frames(normalise(table.join(labels)))
+    if strays.empty:
+        return Source(format, table, "neighbours", problems)
+    plain = folders.read_all(replace(listing, files=list(strays)))
+    return Source(
+        format, pd.concat([table, plain.manifest], ignore_index=True), plain.scheme, plain.problems + problems
+    )
+
+
+def _one_for_each_object(captures: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Each reconstruction has a world frame of its own, so an object keeps its largest, and of those the outermost."""
+    chosen: dict[str, pd.DataFrame] = {}
+    problems = []
+    for folder in sorted(captures, key=lambda folder: (-len(captures[folder]), folder.count("/"), folder)):
+        kept = chosen.setdefault(object_folder(folder), captures[folder])
+        if not file_names(captures[folder]) <= file_names(kept):
+            problems.append(f"The cameras of {folder} are not used, since its object has a larger reconstruction.")
+    return chosen, problems
+
+
+def file_names(frames: pd.DataFrame) -> set[str]:
+    return set(frames["path"].map(posixpath.basename))
+
+
+def _owner(path: str, owners: Mapping[str, str]) -> str | None:
+    """The capture of the nearest folder above a file."""
+    return next(filter(None, (owners.get(str(folder)) for folder in PurePosixPath(path).parents)), None)
 
 
 def _labels(folder: str, root: str) -> dict[str, str]:
-    """From ``[split/][category/]object``, or the source's own name."""
-    parts = list(PurePosixPath(folder).relative_to(root).parts) or [PurePosixPath(root).name]
+    """From ``[split/][category/]object`` below the root, or else the folder's own name."""
+    parts = folder[len(root) + 1 :].split("/") if folder.startswith(f"{root}/") else [posixpath.basename(folder)]
     labels = {"split": SPLIT_NAMES[parts.pop(0)]} if len(parts) > 1 and parts[0] in SPLIT_NAMES else {}
     return labels | ({"category": parts.pop(0)} if len(parts) > 1 else {}) | {"object": "/".join(parts)}
 
@@ -103,13 +169,17 @@ def _as_decoded(frames: pd.DataFrame) -> pd.DataFrame:
     """Cameras describe a file's pixels as they are stored. We turn those upright, and they may have been scaled."""
     headers = np.array([_header(path) for path in frames["path"]])
     size, degrees = headers[:, :2], headers[:, 2]
-    given = frames.reindex(columns=["width", "height", "angle", *_LENS]).astype(float)
+    given = frames.reindex(columns=["width", "height", "angle_x", "angle_y", *_LENS]).astype(float)
     stated = np.where(given[["width", "height"]].isna(), size, given[["width", "height"]])
     # A tool that read the tag itself states the upright size.
     is_upright = (degrees % 180 == 90) & ((stated[:, 0] > stated[:, 1]) != (size[:, 0] > size[:, 1]))
     size, degrees = np.where(is_upright[:, None], size[:, ::-1], size), np.where(is_upright, 0, degrees)
-    fx = given["fx"].fillna(stated[:, 0] / 2 / np.tan(given["angle"] / 2))
-    focal = np.column_stack([fx, given["fy"].fillna(fx)]) * size / stated
+    fx, fy = (
+        given[f"f{axis}"].fillna(side / 2 / np.tan(given[f"angle_{axis}"] / 2))
+        for axis, side in zip("xy", stated.T, strict=True)
+    )
+    fx, fy = fx.fillna(fy), fy.fillna(fx)
+    focal = np.column_stack([fx, fy]) * size / stated
     centre = np.nan_to_num(given[["cx", "cy"]].to_numpy() / stated - 0.5) * size
     turns = Rotation.from_rotvec(np.outer(degrees, [0, 0, 1]), degrees=True).as_matrix()
     size, focal = (np.where(degrees[:, None] % 180, both[:, ::-1], both) for both in (size, focal))
@@ -122,8 +192,8 @@ def _as_decoded(frames: pd.DataFrame) -> pd.DataFrame:
 def _header(path: str) -> tuple[float, float, float]:
     """Width and height as stored, and how far the EXIF tag turns the image. Decoding names a file that is damaged."""
     try:
-        with Image.open(path) as image:
+        with opened(path) as image:
             tag = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
             return *image.size, _CLOCKWISE_BY_EXIF.get(tag, 0)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except InputError:
         return np.nan, np.nan, 0

@@ -1,6 +1,7 @@
 """Each format is written by its own specification, round images of dots that its own equations place."""
 
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -97,11 +98,99 @@ def test_missing_frames_are_counted_and_unlisted_ones_kept(tmp_path):
     assert len(make_pairs(found.manifest, found.scheme, 180)) == 4
 
 
-def test_among_plain_folders_the_cameras_only_add_columns(tmp_path):
+def test_a_capture_among_plain_folders_is_read_as_it_is_alone(tmp_path):
     nerf(tmp_path / "a")
-    save(tmp_path / "b/photos/0.png")
-    found, plain = read_source(tmp_path).manifest, read_source(tmp_path, "folders").manifest
-    assert found[list(plain)].equals(plain) and found["qw"].count() == 3
+    save(tmp_path / "a/images_2/0.png")
+    save(tmp_path / "b/0.png")
+    found = read_source(tmp_path).manifest
+    assert found["object"].tolist() == ["a", "a", "a", "b"] and found["qw"].count() == 3
+
+
+def edit(file, each=lambda number: {}, **top):
+    scene = json.loads(file.read_text())
+    frames = [frame | each(number) for number, frame in enumerate(scene["frames"])]
+    file.write_text(json.dumps(scene | top | {"frames": frames}))
+
+
+ACROSS, DOWN = 2 * np.arctan(np.array(SIZE) / 2 / FOCAL)
+
+
+@pytest.mark.parametrize(
+    ("top", "own"),
+    [
+        ({"camera_angle_y": DOWN}, {}),
+        ({"x_fov": np.degrees(ACROSS), "fl_x": 7}, {}),
+        ({"fl_y": FOCAL}, {}),
+        ({"fl_x": 7, "fl_y": 7}, {"camera_angle_x": ACROSS}),
+    ],
+)
+def test_instant_ngps_ways_to_give_a_focal_length(tmp_path, top, own):
+    nerf(tmp_path, centre=(40, 30), **top)
+    edit(tmp_path / "transforms.json", lambda number: own)
+    assert_projects(read_source(tmp_path).manifest)
+
+
+def test_a_rolling_shutter_starts_at_its_first_pose_and_a_panorama_has_no_focal_length(tmp_path):
+    nerf(tmp_path)
+    file = tmp_path / "transforms.json"
+    file.write_text(file.read_text().replace("transform_matrix", "transform_matrix_start"))
+    assert_projects(read_source(tmp_path).manifest)
+    edit(file, camera_model="EQUIRECTANGULAR", val_filenames=["images/1.png"])
+    manifest = read_source(tmp_path).manifest
+    assert "fx" not in manifest and manifest["subset"].fillna("").tolist() == ["", "val", ""]
+
+
+@pytest.mark.parametrize("kind", ["tripod", "fisheye", "object", "alpha"])
+def test_only_a_mask_round_the_object_is_its_outline(tmp_path, kind):
+    nerf(tmp_path)
+    for number in range(3):
+        mask = Image.new("L", SIZE)
+        kept = {"tripod": (0, 0, 80, 50 + number), "fisheye": (2, 2, 78, 58)}.get(kind, (20, 20, 50, 40 + number))
+        mask.paste(255, kept)
+        mask.save(save(tmp_path / (f"images/{number}.png.alpha.png" if kind == "alpha" else f"keep/{number}.png")))
+        save(tmp_path / f"lidar/{number}.png")
+    named = {"depth_file_path": "lidar"} | ({} if kind == "alpha" else {"mask_path": "keep"})
+    edit(tmp_path / "transforms.json", lambda number: {key: f"{home}/{number}.png" for key, home in named.items()})
+    found = read_source(tmp_path)
+    assert (len(found.manifest), found.problems, "mask" in found.manifest) == (3, [], kind in ("object", "alpha"))
+
+
+@pytest.mark.parametrize("home", ["photos", "images_2"])
+@pytest.mark.parametrize("format", ["nerf", "colmap"])
+def test_images_are_found_in_a_folder_of_another_name_or_as_smaller_copies(tmp_path, format, home):
+    pytest.importorskip("pycolmap")
+    nerf(tmp_path) if format == "nerf" else colmap(tmp_path / "sparse/0")
+    for other in ("images_16", "masks"):
+        save(tmp_path / other / "0.png")
+    (tmp_path / "images").rename(tmp_path / home)
+    found = read_source(tmp_path)
+    assert (found.format, found.problems, len(found.manifest)) == (format, [], 3)
+    assert_projects(found.manifest)
+
+
+@pytest.mark.parametrize("given", ["", "mug", "mug/dense", "mug/dense/0"])
+def test_a_dense_workspace_is_named_after_its_object(tmp_path, given):
+    pytest.importorskip("pycolmap")
+    colmap(tmp_path / "mug/sparse/0")
+    shutil.copytree(tmp_path / "mug/sparse/0", tmp_path / "mug/dense/0/sparse")
+    (tmp_path / "mug/images").rename(tmp_path / "mug/dense/0/images")
+    found = read_source(tmp_path / given)
+    assert found.manifest["object"].tolist() == ["mug"] * 3 and "category" not in found.manifest
+    assert found.problems == []
+
+
+def test_colmaps_copies_are_no_views_and_what_is_left_out_is_named(tmp_path):
+    pytest.importorskip("pycolmap")
+    for name in ("mug", "mug/dense/0", "mug/my output", "jar/colmap", "pot"):
+        colmap(tmp_path / name / "sparse/0")
+    shutil.rmtree(tmp_path / "pot/images")
+    found = read_source(tmp_path)
+    assert found.manifest["object"].tolist() == ["jar"] * 3 + ["mug"] * 3
+    assert found.manifest["path"].iloc[-1].endswith("mug/images/2.png")
+    assert len(found.problems) == 1 and "pot/sparse/0" in found.problems[0]
+    (tmp_path / "pot/sparse/0/points3D.txt").unlink()
+    with pytest.raises(InputError, match="pot/sparse/0: it has no points3D"):
+        read_source(tmp_path, "colmap")
 
 
 MIRROR = json.dumps({"frames": [{"file_path": "images/0.png", "transform_matrix": np.diag([1, 1, -1, 1]).tolist()}]})
