@@ -290,9 +290,9 @@ def evaluate(
     from discnn.gallery.storage import is_gallery
 
     if is_gallery(run):
-        if reading or device not in ("auto", "cpu"):
-            raise InputError(f"--format, --column, --turn and --device are for a run, and {run} is a gallery.")
-        gallery_commands.evaluate(run, source, out, as_json)
+        if "turn" in reading or device not in ("auto", "cpu"):
+            raise InputError(f"--turn and --device are for a run, and {run} is a gallery.")
+        gallery_commands.evaluate(run, source, out, as_json, **reading)
         return
     if out:
         raise InputError(f"--out is for a gallery, and {run} is none. For a run's page, use: discnn report {run}")

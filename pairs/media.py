@@ -1,10 +1,18 @@
-"""Which file names stand for images and videos."""
+"""Which file names stand for images, videos and meshes."""
 
 _CLASSIC_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".gif")
 PHONE_SUFFIXES = (".heic", ".heif", ".hif", ".avif")
 IMAGE_SUFFIXES: tuple[str, ...] = (*_CLASSIC_SUFFIXES, *PHONE_SUFFIXES)
-UNREAD_SUFFIXES = (".jxl", ".raf", ".orf", ".rw2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+_RAW_SUFFIXES = (".raf", ".orf", ".rw2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+UNREAD_SUFFIXES = (*_RAW_SUFFIXES, ".jxl", ".jp2", ".psd", ".xcf", ".svg", ".eps", ".tga", ".exr")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts")
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl")  # those that can hold the most come first
+CAD_SUFFIXES: tuple[str, ...] = (".step", ".stp", ".iges", ".igs", ".sldprt", ".ipt", ".f3d", ".3dm", ".skp", ".3mf")
+CAD_SUFFIXES += (".fbx", ".dae", ".3ds", ".off", ".blend", ".usd", ".usda", ".usdc", ".usdz", ".wrl", ".x3d")
+
+
+def is_mesh(name: str) -> bool:
+    return name.lower().endswith(MESH_SUFFIXES)
 
 
 def is_image(name: str) -> bool:

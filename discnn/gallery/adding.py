@@ -1,136 +1,176 @@
 """Putting views into a gallery."""
 
-import hashlib
 import io
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import chain
-from pathlib import Path
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from natsort import natsorted
 from PIL import Image
 
 from discnn.gallery import models
+from discnn.gallery.incoming import Arrival
 from discnn.gallery.matching import pack
 from discnn.gallery.orientation import is_apart, template
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.sources import (
-    One,
-    Picture,
-    as_picture,
-    find_meshes,
-    labels_of,
-    object_name,
-    pictures,
-    printable,
-    read_labelled,
-)
+from discnn.gallery.sources import Picture, digest
 from discnn.gallery.storage import ORIENTING_MODEL, Store, View
-from pairs.errors import InputError, some
-from pairs.manifest import image_names
+from pairs.errors import InputError
+from pairs.media import is_mesh, is_video
 from pairs.outline import outline
-from pairs.rotations import orientations, to_quaternions
 
 _CODED_DEGREES = 35.0
+_SAME_QUATERNION = 1e-4
 _THUMBNAIL_SIDE = 256
 _CODES_A_WRITE = 4096
 
 
-def new_views(source: One | pd.DataFrame, object: str | None, up: str | None = None) -> Iterator[tuple[View, Picture]]:
-    """A source's views, not yet numbered. Its names are read at once, and its pixels as they are asked for."""
-    if not isinstance(source, str | Path | pd.DataFrame):
-        if object is None:
-            raise InputError('An image in memory needs a name, as in gallery.add(image, object="milk").')
-        return iter([(View(0, object_name(object), None, "", False, None, None), as_picture(source))])
-    meshes, textures, has_others = ([], set(), True) if isinstance(source, pd.DataFrame) else find_meshes(source)
-    if up and not meshes:
-        raise InputError("--up is for meshes. Leave it out.")
-    rendered = _rendered(meshes, Path(source).expanduser(), object, up) if meshes else iter(())
-    if not has_others:
-        return rendered
-    table = read_labelled(source, object)
-    table = table[~table["path"].isin(textures)].reset_index(drop=True)
-    categories = [None if pd.isna(one) else one for one in table["category"]]
-    rows = zip(table["object"], categories, image_names(table), _quaternions(orientations(table)), strict=True)
-    views = [View(0, name, category, printable(origin), False, None, turn) for name, category, origin, turn in rows]
-    return chain(((views[row], picture) for row, picture in pictures(table, "Adding")), rendered)
+def add_views(store: Store, recognizer: Recognizer, arrivals: Iterable[Arrival]) -> dict[str, Any]:
+    """Encode and record the views that are new, or whose orientation or mask is. Returns what ``Gallery.add`` does."""
+    adder, before = _Adder(store, recognizer), set(store.objects())
+    for _, group in groupby(arrivals, _whole):
+        adder.add_all(group)
+    adder.write_codes()
+    return dict(adder.counts) | {
+        "new_objects": natsorted(adder.extended - before),
+        "extended_objects": natsorted(adder.extended & before),
+    }
 
 
-def _rendered(paths: list[Path], source: Path, object: str | None, up: str | None) -> Iterator[tuple[View, Picture]]:
-    from discnn.gallery import meshes  # an export runs without the renderer
-
-    root = Path(os.path.normpath((source if source.is_dir() else source.parent).absolute()))
-    labels = [labels_of(path, root) if object is None else (object, None) for path in paths]
-    counts = Counter(name for name, _ in labels)
-    if twice := [path for path, (name, _) in zip(paths, labels, strict=True) if counts[name] > 1]:
-        raise InputError(
-            f"These meshes would be views of one object: {some(twice)}. Give each a folder of its own, or add the "
-            "folder that holds them, so that each is named after its file."
-        )
-    return (
-        (
-            View(0, object_name(name), category and object_name(category), printable(mesh.path), True, None, turn),
-            picture,
-        )
-        for mesh, (name, category) in zip(meshes.checked(paths, up), labels, strict=True)
-        for rotation, picture in meshes.renders(mesh)
-        for turn in _quaternions(rotation[None])
-    )
+def _whole(arrival: Arrival) -> tuple[str, str]:
+    """The same for the frames of one video, and for the renders of one mesh."""
+    return arrival.view.object, arrival.file if is_video(arrival.file) else arrival.view.source
 
 
-def _quaternions(rotations: np.ndarray) -> list[list[float] | None]:
-    return [None if np.isnan(one[0]) else one.round(6).tolist() for one in to_quaternions(rotations)]
+class _Adder:
+    def __init__(self, store: Store, recognizer: Recognizer) -> None:
+        self.counts = Counter(added=0, already_there=0, replaced=0)
+        self.extended: set[str] = set()
+        self._store, self._recognizer = store, recognizer
+        self._codes: list[np.ndarray] = []
+        self._coded: dict[str, list[list[float]]] = {}
+        self._seen: set[tuple[str, bytes]] = set()
+        self._holders: dict[bytes, dict[str, int]] = defaultdict(dict)  # each picture's view in each object
+        for key, object, id in store.digests():
+            self._holders[key][object] = id
 
+    def add_all(self, arrivals: Iterable[Arrival]) -> None:
+        """Add an image, a video or a mesh. Two videos or meshes may share some pictures, such as dark ones."""
+        twins: list[View | None] = []
+        replaced, keyed = 0, ((one, digest(one.picture)) for one in arrivals)
+        start = [next(keyed)]
+        if is_mesh(start[0][0].file):
+            start += keyed
+            replaced = self._remove_old_renders(start[0][0].view, {key for _, key in start})
+        for place, ((view, picture, _), key) in enumerate(chain(start, keyed)):
+            twins.append(self._twin(view, picture, key))
+            outcome = self._add(view, picture, key)
+            self.counts["replaced" if outcome == "added" and place < replaced else outcome] += 1
+        if all(twins) and (twin := twins[0]):
+            raise InputError(
+                f"One picture cannot be two objects: {view.source or 'the image'} would be '{view.object}', and "
+                f"{twin.source or 'the same image'} is '{twin.object}'. Keep one of them. Nothing was added."
+            )
 
-def add_views(store: Store, recognizer: Recognizer, views: Iterable[tuple[View, Picture]]) -> dict[str, int]:
-    """Encode and record those views that their object does not have yet.
+    def _remove_old_renders(self, view: View, keys: set[bytes]) -> int:
+        """A mesh that was edited, or is given another up axis, must not keep the views that it had."""
+        old = {one.id for one in self._store.views(view.object) if one.source == view.source}
+        if old <= {self._holders[key].get(view.object) for key in keys}:
+            return 0
+        for holders in self._holders.values():
+            if holders.get(view.object) in old:
+                self._remove(holders.pop(view.object), view.object)
+        return len(old)
 
-    Orientation wants far more renders than recognition does, so one that is turned much like another gets no code.
-    """
-    codes: list[np.ndarray] = []
-    counts = Counter(added=0, already_there=0)
+    def _twin(self, view: View, picture: Picture, key: bytes) -> View | None:
+        """The same picture in another object, unless their masks mark different things in it."""
+        if view.object in self._holders[key]:
+            return None
+        for id in self._holders[key].values():
+            mask = self._stored_mask(id, picture)
+            if mask is None or picture.mask is None or np.array_equal(mask, picture.mask):
+                return self._store.view(id)
+        return None
 
-    @cache
-    def coded(object: str) -> list[list[float]]:
-        return [one.rotation for one in store.views(object) if one.rotation and one.is_cut_out and one.code is not None]
+    def _add(self, view: View, picture: Picture, key: bytes) -> str:
+        is_repeat = (view.object, key) in self._seen
+        self._seen.add((view.object, key))
+        if (id := self._holders[key].get(view.object)) is None:
+            self.extended.add(view.object)
+            self._record(view, picture, key)
+            return "added"
+        old = self._store.view(id)
+        if is_repeat or not (_is_turned(view, old) or self._has_new_mask(old, picture)):
+            return "already_there"
+        picture = picture._replace(mask=self._stored_mask(id, picture)) if picture.mask is None else picture
+        self._remove(id, view.object)
+        self._record(view._replace(rotation=view.rotation or old.rotation), picture, key, old.code is not None)
+        return "replaced"
 
-    for view, picture in views:
-        if store.has_view(view.object, key := digest(picture)):
-            counts["already_there"] += 1
-            continue
-        marked = outline(picture.pixels, picture.mask)
-        view, parts = view._replace(is_cut_out=not marked.all()), {"thumbnail": _thumbnail(picture)}
+    def _remove(self, id: int, object: str) -> None:
+        self._store.remove_view(id)
+        self._coded.pop(object, None)
+
+    def _stored_mask(self, id: int, picture: Picture) -> np.ndarray | None:
+        if not self._store.has_part(id, "mask") or not (bits := zlib.decompress(self._store.part(id, "mask"))):
+            return None
+        height, width = picture.pixels.shape[:2]
+        return np.unpackbits(np.frombuffer(bits, np.uint8), count=height * width).reshape(height, width) > 0
+
+    def _has_new_mask(self, old: View, picture: Picture) -> bool:
+        if picture.mask is None:
+            return False
+        if not self._store.has_part(old.id, "mask"):  # earlier releases did not record it
+            return not old.is_cut_out
+        mask = self._stored_mask(old.id, picture)
+        return mask is None or not np.array_equal(mask, picture.mask)
+
+    def _record(self, view: View, picture: Picture, key: bytes, needs_code: bool = False) -> None:
+        """Orientation wants far more renders than recognition does, so one that is turned like another gets no code."""
+        store, marked = self._store, outline(picture.pixels, picture.mask)
+        view = view._replace(is_cut_out=not marked.all())
+        bits = b"" if picture.mask is None else np.packbits(picture.mask).tobytes()
+        parts = {"thumbnail": _thumbnail(picture), "mask": zlib.compress(bits)}
         if view.rotation:
             _keep_orienting_model(store)
-            parts["template"] = template(recognizer.orienting_encoder(store), picture.pixels, marked)
-        if not (view.rotation and view.is_cut_out) or is_apart(view.rotation, coded(view.object), _CODED_DEGREES):
-            features = recognizer.encoder(store)(picture._replace(mask=marked))
-            view, parts["patches"] = view._replace(code=store.code_count + len(codes)), pack(features)
-            codes.append(features.code)
-            if view.rotation and view.is_cut_out:
-                coded(view.object).append(view.rotation)
-        store.add_view(view, key, parts)
-        counts["added"] += 1
-        if len(codes) == _CODES_A_WRITE:
-            store.append_codes(np.stack(codes))
-            codes.clear()
-    if codes:
-        store.append_codes(np.stack(codes))
-    return dict(counts)
+            parts["template"] = template(self._recognizer.orienting_encoder(store), picture.pixels, marked)
+        turn = view.rotation if view.is_cut_out else None
+        if needs_code or not turn or is_apart(turn, self._coded_rotations(view.object), _CODED_DEGREES):
+            features = self._recognizer.encoder(store)(picture._replace(mask=marked))
+            view, parts["patches"] = view._replace(code=store.code_count + len(self._codes)), pack(features)
+            self._codes.append(features.code)
+            if turn:
+                self._coded_rotations(view.object).append(turn)
+        self._holders[key][view.object] = store.add_view(view, key, parts)
+        if len(self._codes) == _CODES_A_WRITE:
+            self.write_codes()
+
+    def _coded_rotations(self, object: str) -> list[list[float]]:
+        if object not in self._coded:
+            views = (one for one in self._store.views(object) if one.is_cut_out and one.code is not None)
+            self._coded[object] = [one.rotation for one in views if one.rotation]
+        return self._coded[object]
+
+    def write_codes(self) -> None:
+        if self._codes:
+            self._store.append_codes(np.stack(self._codes))
+            self._codes.clear()
+
+
+def _is_turned(new: View, old: View) -> bool:
+    """Whether a view brings an orientation that the stored one does not have. q and -q are one rotation."""
+    if not (new.rotation and old.rotation):
+        return bool(new.rotation)
+    return not any(np.allclose(sign * np.array(new.rotation), old.rotation, atol=_SAME_QUATERNION) for sign in (1, -1))
 
 
 def _keep_orienting_model(store: Store) -> None:
     if store.setting("model")["identity"] == models.DEFAULT and not store.setting(ORIENTING_MODEL):
         name, layers, size = models.ORIENTING
         store.write_file(ORIENTING_MODEL, models.as_onnx(models.choose(name), layers, size))
-
-
-def digest(picture: Picture) -> bytes:
-    """The same for the same pixels, whatever file holds them."""
-    return hashlib.sha256(repr(picture.pixels.shape).encode() + picture.pixels.tobytes()).digest()[:16]
 
 
 def _thumbnail(picture: Picture) -> bytes:

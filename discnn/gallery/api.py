@@ -1,9 +1,9 @@
 """``discnn.Gallery``: known objects in a folder, and the answer for a new photograph."""
 
 import io
-import unicodedata
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from PIL import Image
 
 from discnn.gallery import adding, calibration, export, models, sources, storage
 from discnn.gallery.calibration import Calibration
+from discnn.gallery.incoming import Incoming
+from discnn.gallery.names import Names
 from discnn.gallery.ranking import COMPARED, Candidate
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.sources import One, Picture
@@ -53,33 +55,50 @@ class Gallery:
         with transaction(self.folder) as store:
             self._check_model(store)
 
-    def add(self, source: One | pd.DataFrame, object: str | None = None, *, up: str | None = None) -> dict[str, int]:
-        """Add views, all or none. Returns how many were ``added``, and how many were ``already_there``.
+    def add(
+        self,
+        source: One | pd.DataFrame,
+        object: str | None = None,
+        *,
+        up: str | None = None,
+        format: str | None = None,
+        columns: Iterable[str] = (),
+    ) -> dict[str, Any]:
+        """Add views, all or none.
 
         Args:
             source: an image, a video, a mesh, a folder of them, a manifest (a file or a DataFrame), or an image in
-                memory. The object is the folder that holds a file, or the file itself at the top of ``source``.
+                memory. The object is the nearest part of a file's path that names a thing: ``milk`` for ``milk.jpg``
+                and for ``milk/images/front.jpg``.
             object: one name for all that ``source`` holds.
             up: the meshes' up axis, such as ``z``. The default is y for OBJ and glTF, and else z.
+            format: the source's format, if it is not to be recognised. With ``images``, each file is an object.
+            columns: a manifest's own names for columns, such as ``["object=SKU"]``.
+
+        Returns:
+            How many views were ``added``, were ``already_there``, and ``replaced`` a stored one because they bring
+            another orientation or mask. The names of the ``new_objects``, and of the ``extended_objects`` that were
+            there before and got more views.
         """
-        views = adding.new_views(source, object, up)
+        incoming = Incoming(source, object, up, format, columns)
         with transaction(self.folder, write=True) as store:
             self._check_model(store)
             if not store.setting("model"):
                 model = self._model or models.choose(models.DEFAULT)
                 store.write_file(MODEL, models.as_onnx(model))
                 store.set("model", {"name": sources.printable(model.name), "identity": model.identity})
-            return adding.add_views(store, self._recognizer, views)
+            return adding.add_views(store, self._recognizer, incoming.arrivals(store))
 
     def remove(self, *objects: str) -> None:
         """Remove objects with all their views. If one of them is not there, none is removed."""
         with transaction(self.folder, write=True) as store:
             known = store.objects()
+            names = Names(known)
             for name in dict.fromkeys(map(sources.object_name, objects)):
-                if name not in known:
+                if (found := names.find(name)) is None:
                     hint = "".join(f" Did you mean '{close}'?" for close in get_close_matches(name, known, n=1))
                     raise InputError(f"{self.folder} has no object '{name}', so nothing was removed.{hint}")
-                store.remove(name)
+                store.remove(found)
             if store.is_empty:
                 store.set("calibration", None)
 
@@ -122,15 +141,15 @@ class Gallery:
 
     def read_labelled(self, photographs: str | Path | pd.DataFrame) -> pd.DataFrame:
         """Read labelled photographs as ``add`` reads views. Gives a manifest with the column ``in_gallery``."""
-        table, known = sources.read_labelled(photographs), set(self.objects())
-        qualified = table["category"].fillna("") + "/" + table["object"]  # as when two categories have one name
-        table["object"] = table["object"].mask(qualified.isin(known), qualified)
-        return table.assign(in_gallery=table["object"].isin(known))
+        table, known = sources.read_labelled(photographs), self.objects()
+        names = sources.names_of(table)
+        table["object"] = list(map(Names(known).match(names).get, names))
+        return table.assign(in_gallery=table["object"].isin(list(known)))
 
     def has_view(self, object: str, picture: Picture) -> bool:
         """Whether this very picture is one of the object's views, and so is no test of the gallery."""
         with transaction(self.folder) as store:
-            return store.has_view(object, adding.digest(picture))
+            return store.has_view(object, sources.digest(picture))
 
     def calibrate(self, photographs: str | Path | pd.DataFrame, precision: float = 0.98) -> dict[str, Any]:
         """Fit ``known`` and ``confidence`` so that ``precision`` of the known answers are right. It adds no views.
@@ -142,7 +161,7 @@ class Gallery:
         with transaction(self.folder) as store:
             changes, rows = store.setting("changes"), []
             for row, picture in sources.pictures(table, "Calibrating"):
-                if not store.has_view(name := table["object"].iloc[row], adding.digest(picture)):
+                if not store.has_view(name := table["object"].iloc[row], sources.digest(picture)):
                     best, margin = _best(self._recognizer.candidates(store, picture, 1))
                     rows.append((best.familiarity, margin, best.view.object == name, table["in_gallery"].iloc[row]))
         if len(rows) < fewest:
@@ -189,7 +208,7 @@ class Gallery:
     def views(self, object: str | None = None) -> list[View]:
         """The views of one object or of all, in the order in which they were added."""
         with transaction(self.folder) as store:
-            return store.views(object and unicodedata.normalize("NFC", object))
+            return store.views() if object is None else _views_of(store, [object])
 
     def thumbnail(self, view: int) -> Image.Image:
         """The whole image of a view, by its ``id``, at up to 256 pixels a side."""
@@ -210,7 +229,7 @@ class Gallery:
         pairs: dict[frozenset[str], dict[str, Any]] = {}
         with transaction(self.folder) as store:
             index, codes = self._recognizer.index(store), store.codes()
-            views = store.views() if among is None else [view for name in among for view in store.views(name)]
+            views = store.views() if among is None else _views_of(store, among)
             for view in {one.object: one for one in reversed(views) if one.code is not None}.values():
                 for hit, *_ in index.search(codes[view.code].astype(np.float32), view.is_cut_out, COMPARED):
                     other = store.view_of_code(hit.row)
@@ -253,6 +272,12 @@ class Gallery:
                 f"{self.folder} holds codes of the model {own['name']} as it was then, and cannot mix them with codes "
                 f"of {self._model.name}. Leave out --model, or make a new gallery."
             )
+
+
+def _views_of(store: Store, objects: Iterable[str]) -> list[View]:
+    """Names are only looked up among all the gallery's if they are not spelled as stored."""
+    names = cache(lambda: Names(store.objects()))
+    return [view for name in objects for view in store.views(name) or store.views(names().find(name) or name)]
 
 
 def _best(candidates: list[Candidate]) -> tuple[Candidate, float]:

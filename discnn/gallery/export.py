@@ -30,7 +30,7 @@ def export(store: Store, out: Path) -> None:
     partial.mkdir(parents=True)
     try:
         store.copy_records(partial / DATABASE)
-        store.codes(check=True).tofile(partial / CODES)
+        (partial / CODES).write_bytes(store.codes(check=True).data)
         for name in filter(store.setting, (MODEL, ORIENTING_MODEL)):
             (partial / name).write_bytes(store.read_file(name))
         search = ["faiss-cpu"] if len(store.owners()) > MOST_EXACT else []
@@ -39,5 +39,9 @@ def export(store: Store, out: Path) -> None:
         if out.exists():  # Windows replaces no folder, even an empty one
             out.rmdir()
         partial.replace(out)
+    except OSError as error:
+        if error.filename and not str(error.filename).startswith(str(partial)):
+            raise
+        raise InputError(f"Cannot write {out} ({error.strerror}). Check its disk's free space.") from None
     finally:
         shutil.rmtree(partial, ignore_errors=True)

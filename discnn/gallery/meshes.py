@@ -1,6 +1,6 @@
 """The views that a gallery renders of a mesh."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,7 @@ def checked(paths: list[Path], up: str | None) -> list[MeshFile]:
     return meshes
 
 
-def renders(mesh: MeshFile) -> Iterator[tuple[np.ndarray, Picture]]:
+def renders(mesh: MeshFile) -> Generator[tuple[np.ndarray, Picture], None, None]:
     """Upright views from all round, on white, each with its (3, 3) rotation from object to camera."""
     stage, distance = Stage(mesh.parts(_PAINT, 1), [], _LIGHT), 1.02 / np.sin(np.radians(_FOV / 2))
     with progress(f"Rendering {mesh.path.name}", VIEWS) as bar:

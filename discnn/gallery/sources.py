@@ -1,34 +1,30 @@
 """From what a user names to a manifest with an object on each row, and from its rows to pictures."""
 
-import os
-import re
+import hashlib
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
 from PIL import Image, ImageOps
 
+from discnn.gallery.names import Name
 from pairs import images
 from pairs.audit import unreadable
 from pairs.errors import InputError, some
 from pairs.io.decoding import each_image
-from pairs.io.files import walk
 from pairs.io.progress import warn
-from pairs.manifest import boxes, column, inner_frames, normalise
-from pairs.media import is_image, is_video
+from pairs.manifest import Source, boxes, column, inner_frames
+from pairs.media import is_image
 from pairs.readers import read_images
+from pairs.readers.objects import read_objects
 from pairs.readers.options import Options
 
 One = str | Path | np.ndarray | Image.Image
 _LONGEST_SIDE = 640
 _FRAMES_A_VIDEO = 24
-_MESH_SUFFIXES = (".obj", ".glb", ".gltf", ".ply", ".stl")
-_BY_FOLDERS = ("folders", "objects", "classes", "videos", "images")
 
 
 class Picture(NamedTuple):
@@ -50,67 +46,62 @@ def printable(text: object) -> str:
     return str(text).encode(errors="backslashreplace").decode()
 
 
-def labels_of(path: Path, root: Path) -> tuple[str, str | None]:
-    """The object and category of a file: the two folders above it, or its own name if it lies in ``root``."""
-    folders = path.relative_to(root).parts[:-1]
-    return folders[-1] if folders else path.stem, folders[-2] if len(folders) > 1 else None
+def digest(picture: Picture) -> bytes:
+    """The same for the same pixels, whatever file holds them."""
+    return hashlib.sha256(repr(picture.pixels.shape).encode() + picture.pixels.tobytes()).digest()[:16]
 
 
-def find_meshes(source: str | Path) -> tuple[list[Path], set[str], bool]:
-    """A source's meshes, the images that their materials name, and whether it has other views than these."""
-    path = Path(os.path.normpath(Path(source).expanduser().absolute()))
-    files = natsorted(map(Path, walk(path))) if path.is_dir() else [path]
-    if not (meshes := [file for file in files if file.suffix.lower() in _MESH_SUFFIXES]):
-        return [], set(), True
-    texts = []
-    for file in files:
-        if file.suffix.lower() in (".mtl", ".gltf", ".ply"):
-            with file.open(errors="replace") as opened:
-                texts.append(unquote(opened.read(4096 if file.suffix.lower() == ".ply" else -1)).casefold())
-    media = [file for file in files if is_image(file.name) or is_video(file.name)]
-    named = {file.name: re.compile(rf'[\s/\\"]{re.escape(file.name.casefold())}') for file in media}
-    textures = {str(file) for file in media if any(map(named[file.name].search, texts))}
-    return meshes, textures, len(textures) < len(media)
-
-
-def read_photographs(source: str | Path | pd.DataFrame) -> pd.DataFrame:
-    """A manifest of an image, a video, a folder, a list of paths or a manifest, with objects where it gives them."""
-    if isinstance(source, pd.DataFrame):
+def read_photographs(
+    source: str | Path | pd.DataFrame, *, format: str | None = None, columns: Iterable[str] = ()
+) -> pd.DataFrame:
+    """A manifest of an image, a video, a folder, a list of paths or a manifest. It needs no labels."""
+    if isinstance(source, pd.DataFrame) and not columns:
         if "path" not in source:
             raise InputError("A manifest needs the column path.")
         return source.assign(path=source["path"].map(str)).reset_index(drop=True)
-    path = Path(source).expanduser()
-    if is_image(path.name) and not path.is_dir():
-        return pd.DataFrame({"path": [str(path)], "object": [path.stem]}, dtype=object)
-    found = read_images(path, options=Options(video_frames=_FRAMES_A_VIDEO))
-    for problem in found.problems:
-        warn(problem)
-    if found.format not in _BY_FOLDERS:
-        return found.manifest
-    table = _with_masks(found.manifest.drop(columns=["object", "category", "sequence"], errors="ignore"))
-    files = [Path(file) for file in table["path"]]
-    root = os.path.normpath(path.absolute()) if path.is_dir() else os.path.commonpath([file.parent for file in files])
-    table[["object", "category"]] = [labels_of(file, Path(root)) for file in files]
-    return normalise(table)
+    if not isinstance(source, pd.DataFrame) and is_image(str(source)) and not Path(source).expanduser().is_dir():
+        return pd.DataFrame({"path": [str(Path(source).expanduser())]}, dtype=object)
+    return _with_warnings(read_images(source, format, _options(columns)))
 
 
-def _with_masks(table: pd.DataFrame) -> pd.DataFrame:
-    """``cup_mask.png`` beside ``cup.jpg`` is its mask, and no view."""
-    stems = table["path"].str.rpartition(".")[0]
-    is_mask = stems.str.endswith("_mask") & stems.str.removesuffix("_mask").isin(stems[~table["path"].map(is_video)])
-    masks = dict(zip(stems[is_mask], table["path"][is_mask], strict=True))
-    return table.assign(mask=(stems + "_mask").map(masks))[~is_mask]
-
-
-def read_labelled(source: str | Path | pd.DataFrame, object: str | None = None) -> pd.DataFrame:
-    """The same, with an object on every row. ``object`` names them all."""
-    table = read_photographs(source)
-    if object is not None:
-        return table.assign(object=object_name(object), category=None)
+def read_labelled(
+    source: str | Path | pd.DataFrame,
+    object: str | None = None,
+    *,
+    format: str | None = None,
+    columns: Iterable[str] = (),
+    meshes: bool = False,
+) -> pd.DataFrame:
+    """The same, with the reader's object on every row. ``object`` names them all. With ``meshes``, each has a row."""
+    object = None if object is None else object_name(object)
+    if isinstance(source, pd.DataFrame):
+        table = read_photographs(source, columns=columns)
+        table = table if object is None else table.assign(object=object, category=None)
+    else:
+        table = _with_warnings(read_objects(source, format, _options(columns), object=object, meshes=meshes))
     if (nameless := column(table, "object").isna()).any():
-        raise InputError(f"These images have no object: {some(table['path'][nameless])}. Fill in the column object.")
+        raise InputError(
+            f"These images have no object: {some(table['path'][nameless])}. Fill in a manifest's column object, or say "
+            "which column it is, as in --column object=SKU."
+        )
     categories = column(table, "category").astype("object").map(object_name, "ignore")
     return table.assign(object=table["object"].map(object_name), category=categories.astype("object"))
+
+
+def names_of(table: pd.DataFrame) -> list[Name]:
+    """Each row's object and category, for a table from ``read_labelled``."""
+    rows = zip(table["object"], table["category"], strict=True)
+    return [Name(object, None if pd.isna(category) else category) for object, category in rows]
+
+
+def _options(columns: Iterable[str]) -> Options:
+    return Options(columns=tuple(columns), video_frames=_FRAMES_A_VIDEO)
+
+
+def _with_warnings(found: Source) -> pd.DataFrame:
+    for problem in found.problems:
+        warn(problem)
+    return found.manifest
 
 
 def addresses(table: pd.DataFrame) -> list[dict[str, object]]:

@@ -5,13 +5,14 @@ gives their length and checksum, so a kill or a full disk leaves the old gallery
 notice a changed byte, so each record has a checksum too.
 """
 
+import errno
 import json
 import os
 import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ DATABASE = "gallery.sqlite"
 CODES = "codes.f16"
 MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
 SECONDS_TO_WAIT = 30.0
+_WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 _SCHEMA = (
     "create table settings (json text not null, checksum integer not null)",
     f"insert into settings values ('{{}}', {zlib.crc32(b'{}')})",
@@ -96,14 +98,39 @@ def create(folder: Path) -> None:
 
 
 @contextmanager
+def undone_on_failure(folder: Path) -> Iterator[None]:
+    """If the block fails, remove the gallery and the folders that it made, unless someone has put views there."""
+    was_gallery, made = is_gallery(folder), [one for one in (folder, *folder.parents) if not one.exists()]
+    try:
+        yield
+    except BaseException:
+        if not was_gallery:
+            with suppress(InputError, OSError):
+                _discard_if_empty(folder)
+                for one in made:
+                    one.rmdir()
+        raise
+
+
+def _discard_if_empty(folder: Path) -> None:
+    if (folder / CODES).exists():
+        with transaction(folder, write=True) as store:
+            if not store.is_empty:
+                return
+    for name in (CODES, MODEL, ORIENTING_MODEL, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
 def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
     """One state of the gallery, whatever others write meanwhile. Changes count if the block ends without an error."""
     absent = InputError(f"{folder} is not a gallery. Make one with: discnn gallery add {folder} SOURCE")
     if not is_gallery(folder):
         raise absent
-    # Where nobody can write, SQLite cannot make its lock file, and needs none.
-    is_frozen = not (write or os.access(folder, os.W_OK) or (folder / f"{DATABASE}-wal").exists())
-    with _connected(folder, "ro&immutable=1" if is_frozen else "rw") as database:
+    mode = "rw" if write or os.access(folder, os.W_OK) else _read_only_mode(folder)
+    with _connected(folder, mode) as database:
+        if _WITHOUT_LOCKS in mode:
+            database.execute("pragma locking_mode = exclusive")  # which keeps the log's index in memory
         database.execute("pragma foreign_keys = on")
         database.execute("begin immediate" if write else "begin")
         version = database.execute("pragma user_version").fetchone()[0]
@@ -112,6 +139,13 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
         check_version(folder / DATABASE, version, FORMAT_VERSION)
         yield Store(folder, database)
         database.execute("commit")
+
+
+def _read_only_mode(folder: Path) -> str:
+    """How to open a gallery in whose folder SQLite cannot make its log (-wal) and the log's index (-shm)."""
+    if not (folder / f"{DATABASE}-wal").exists():
+        return "ro&immutable=1"
+    return "ro" if (folder / f"{DATABASE}-shm").exists() else f"ro&{_WITHOUT_LOCKS}"
 
 
 @contextmanager
@@ -125,6 +159,10 @@ def _connected(folder: Path, mode: str) -> Iterator[sqlite3.Connection]:
         kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if kind == sqlite3.SQLITE_BUSY:
             raise InputError(f"Another process is changing {folder}. Try again when it has finished.") from None
+        if closed := [one for one in folder.glob(f"{DATABASE}*") if not os.access(one, os.R_OK)]:
+            raise InputError(f"Cannot read {closed[0]}. Check its permissions.") from None
+        if kind == sqlite3.SQLITE_CANTOPEN and not os.access(folder, os.W_OK) and (file.exists() or mode == "rwc"):
+            raise InputError(f"Cannot write in {folder}. Check its permissions.") from None
         if kind in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY):
             raise InputError(f"Cannot write {file} ({error}). Check its disk's free space and permissions.") from None
         raise damaged(file, error) from None
@@ -205,8 +243,19 @@ class Store:
         query = "select 1 from views join objects on objects.id = views.object where name = ? and digest = ?"
         return self._run(query, [object, digest]).fetchone() is not None
 
+    def digests(self) -> list[tuple[bytes, str, int]]:
+        """Each view's digest, object and id."""
+        return self._run("select digest, name, views.id from views join objects on objects.id = object").fetchall()
+
+    def sources(self) -> list[tuple[str, str]]:
+        """Each source that views came from, with their object."""
+        return self._run("select distinct source, name from views join objects on objects.id = object").fetchall()
+
+    def has_part(self, view: int, kind: str) -> bool:
+        return self._run("select 1 from parts where view = ? and kind = ?", [view, kind]).fetchone() is not None
+
     def part(self, view: int, kind: str) -> bytes:
-        """A view's ``thumbnail``, ``patches`` or ``template``."""
+        """A view's ``thumbnail``, ``mask``, ``patches`` or ``template``."""
         query = "select cast(data as blob), checksum from parts where view = ? and kind = ?"
         if not (row := self._run(query, [view, kind]).fetchone()) or not row[0] or zlib.crc32(row[0]) != row[1]:
             raise damaged(self.folder / DATABASE, f"the {kind} of view {view}")
@@ -239,6 +288,12 @@ class Store:
     def remove(self, object: str) -> None:
         """Its codes stay in the array as unused rows, since readers may be using them."""
         self._run("delete from objects where name = ?", [object])
+        self._count("changes")
+        self._count("removals")
+
+    def remove_view(self, id: int) -> None:
+        """Its object stays, so another view must take its place."""
+        self._run("delete from views where id = ?", [id])
         self._count("changes")
         self._count("removals")
 
@@ -292,5 +347,8 @@ class Store:
 
     def copy_records(self, target: Path) -> None:
         """Write this state of the database to a new file."""
-        with closing(sqlite3.connect(target)) as copy:
-            self._run("select 1").connection.backup(copy)
+        try:
+            with closing(sqlite3.connect(target)) as copy:
+                self._run("select 1").connection.backup(copy)
+        except sqlite3.OperationalError as error:
+            raise OSError(errno.EIO, str(error), str(target)) from None

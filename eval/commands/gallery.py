@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from eval.commands.options import Json
+from eval.commands.options import Columns, Format, Json
 from eval.commands.output import show
 from pairs.errors import InputError
 
@@ -35,14 +35,18 @@ def add(
     ] = None,
     object: Annotated[str | None, Option(metavar="NAME", help="One name for all that SOURCE holds.")] = None,
     up: Annotated[str | None, Option(help="The meshes' up axis. Default: y for glb and obj, else z.")] = None,
+    format: Format = None,
+    columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Add views of objects, and make the gallery if it is new."""
     from discnn.gallery.api import Gallery
+    from discnn.gallery.storage import undone_on_failure
 
-    source.stat()  # a mistyped source makes no gallery
-    opened = Gallery(gallery, model)
-    added, summary = opened.add(source, object, up=up), opened.summary()
+    with undone_on_failure(gallery.expanduser()):
+        opened = Gallery(gallery, model)
+        added = opened.add(source, object, up=up, format=format, columns=columns or ())
+    summary = opened.summary()
     show(added | {name: summary[name] for name in ("objects", "views", "model", "calibration")}, as_json)
 
 
@@ -65,10 +69,15 @@ def calibrate(
     gallery: GalleryFolder,
     photos: Annotated[Path, Argument(help="Labelled photographs: object/*.jpg, or a manifest.")],
     precision: Annotated[float, Option(help="The share of known answers that are to be right.")] = 0.98,
+    format: Format = None,
+    columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Fit known and confidence to labelled photographs. It adds no views."""
-    show(open_gallery(gallery).calibrate(photos, precision), as_json)
+    from discnn.gallery.sources import read_labelled
+
+    opened = open_gallery(gallery)
+    show(opened.calibrate(read_labelled(photos, format=format, columns=columns or ()), precision), as_json)
 
 
 def identify(
@@ -76,15 +85,21 @@ def identify(
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Images, videos, folders or manifests.")],
     k: Annotated[int, Option("-k", help="Candidates for each image.")] = 5,
     out: Annotated[Path | None, Option(metavar="FILE.html", help="Also show the candidates and what matched.")] = None,
+    format: Format = None,
+    columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Say which of a gallery's objects each image shows, or that it is unknown."""
+    from discnn.gallery.sources import read_photographs
+
+    opened = open_gallery(gallery)
+    tables = (read_photographs(source, format=format, columns=columns or ()) for source in images)
     if out is None:
-        show_identified(open_gallery(gallery).identify(images, k), as_json)
+        show_identified(opened.identify(tables, k), as_json)
         return
     from eval.gallery.identify_page import identify_with_page
 
-    show_identified(identify_with_page(open_gallery(gallery), images, k, out), as_json)
+    show_identified(identify_with_page(opened, tables, k, out), as_json)
 
 
 def serve(
@@ -101,13 +116,13 @@ def serve(
     serve(open_gallery(gallery), host, port, allow_host or ())
 
 
-def evaluate(gallery: Path, photos: Path | None, out: Path | None, as_json: bool) -> None:
+def evaluate(gallery: Path, photos: Path | None, out: Path | None, as_json: bool, **reading: Any) -> None:
     """The gallery's half of ``discnn evaluate``."""
     from eval.gallery.evaluate import evaluate
 
     if photos is None:
         raise InputError(f"A gallery is scored on labelled photographs: discnn evaluate {gallery} PHOTOS")
-    scores = evaluate(open_gallery(gallery), photos, out)
+    scores = evaluate(open_gallery(gallery), photos, out, **reading)
     if not as_json:
         for key, (low, high) in scores.pop("intervals").items():
             scores[key] = f"{scores[key]:.4f}  (95%: {low:.4f} to {high:.4f})"

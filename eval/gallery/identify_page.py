@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from discnn.gallery.api import Answer, Gallery
 from discnn.gallery.sources import read_photographs
 from eval.gallery import tiles
@@ -15,7 +17,7 @@ MOST_PHOTOGRAPHS = 200
 _MOST_CANDIDATES = 5
 
 
-def identify_with_page(gallery: Gallery, images: Iterable[Path], k: int, page: Path) -> list[Answer]:
+def identify_with_page(gallery: Gallery, images: Iterable[Path | pd.DataFrame], k: int, page: Path) -> list[Answer]:
     """Answer as ``Gallery.identify`` does, and write a page. Of very many photographs it shows the least sure."""
     check_output(page, ".html", mark=b"<title>Identified: ")
     answers: list[Answer] = []

@@ -23,8 +23,18 @@ def is_hidden(name: str) -> bool:
 
 
 def walk(root: Path) -> Iterator[str]:
-    """Every visible file below ``root``, in name order. Links are followed, each folder once."""
-    visited = set()
+    """Every visible file below ``root``, in name order. Links are followed, each folder once.
+
+    A folder that is reached both by a link and by its own name keeps its own name.
+    """
+    visited, real_root = set(), root.resolve()
+
+    def is_shortcut(link: Path) -> bool:
+        if not link.is_symlink():
+            return False
+        target = link.resolve()
+        is_inside = target.is_relative_to(real_root) and not any(map(is_hidden, target.relative_to(real_root).parts))
+        return is_inside or real_root.is_relative_to(target)
 
     def closed(error: OSError) -> None:
         warn(f"Left out, because it cannot be opened: {error.filename} ({error.strerror}).")
@@ -32,15 +42,19 @@ def walk(root: Path) -> Iterator[str]:
     for folder, folders, names in os.walk(root, onerror=closed, followlinks=True):
         here = Path(folder)
         real = here.resolve()
+        if real in visited or (here != root and is_shortcut(here)):
+            warn(f"Left out, because it is a second way to {real}: {here}.")
+            folders.clear()
+            continue
         if here != root and ({"config.toml", "split.csv"} <= set(names) or {"study.toml", "results.csv"} <= set(names)):
-            visited.add(real)  # a run or a study, whose pictures are not data
+            folders.clear()  # a run or a study, whose pictures are not data
+            continue
         if "render.json" in names:
             names = [name for name in names if not name.startswith(CONTACT_SHEET)]
-        folders[:] = [] if real in visited else sorted(name for name in folders if not is_hidden(name))
-        if real not in visited:
-            visited.add(real)
-            prefix = here.as_posix().rstrip("/")
-            yield from (f"{prefix}/{name}" for name in sorted(names) if not is_hidden(name))
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        prefix = here.as_posix().rstrip("/")
+        yield from (f"{prefix}/{name}" for name in sorted(names) if not is_hidden(name))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from pairs.manifest import Source, has, normalise, with_turn
 from pairs.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_image, is_unread, is_video
 from pairs.readers import biased_cars, bop, coil, colmap, eth80, folders, ilab, imagenet, mnist, nerf, rgbd, spreadsheet
 from pairs.readers.cameras import UnusableCameras
+from pairs.readers.companions import without_masks, without_textures
 from pairs.readers.frames import sample_frames
 from pairs.readers.listing import Listing
 from pairs.readers.options import Options
@@ -46,6 +47,7 @@ READERS = {
     "images": Reader(folders.read_images),
 }
 FORMATS = (*READERS, "manifest")
+FOLDER_FORMATS = ("folders", "objects", "classes", "videos", "images")
 # Users' own readers, from a source's path to a manifest's columns. ``discnn.register_reader`` adds them.
 TABLE_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {}
 _MOST_TURN = 36_000
@@ -91,10 +93,16 @@ def _read(source: Readable, format: str | None, options: Options, keep_all: bool
     return options.part.of(found)
 
 
-def _read_path(source: str | Path, format: str | None, options: Options, keep_all: bool) -> Source:
+def source_path(source: str | Path) -> Path:
+    """A source that exists, as an absolute path."""
     path = Path(os.path.normpath(Path(source).expanduser().absolute()))
     if not path.exists():
         raise InputError(f"{source} does not exist. Give a folder of images or videos, a manifest or a list of paths.")
+    return path
+
+
+def _read_path(source: str | Path, format: str | None, options: Options, keep_all: bool) -> Source:
+    path = source_path(source)
     if format in TABLE_READERS:
         origin = (path if path.is_dir() else path.parent) / f"(reader {format})"
         return replace(spreadsheet.read_table(TABLE_READERS[format](path), origin, options), format=format)
@@ -102,24 +110,36 @@ def _read_path(source: str | Path, format: str | None, options: Options, keep_al
         return spreadsheet.read(table, options)
     if options.columns and not options.lenient:
         raise InputError(f"--column is for a CSV or TSV manifest, and {source} is none. Leave it out.")
-    return _read_listing(_listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all)
+    return read_listing(_listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all)
 
 
-def _read_listing(listing: Listing, format: str | None, options: Options, keep_all: bool) -> Source:
+def read_listing(listing: Listing, format: str | None, options: Options, keep_all: bool) -> Source:
+    """Read files that are listed already. With ``keep_all``, those that fit no layout are kept."""
+    listing, textures = without_textures(listing)
     plain = folders.read_all if keep_all else folders.read_any
-    read = _reader(listing, format) or plain
+    read = _reader(listing, format)
     try:
-        found = rgbd.read(listing, thin=False) if keep_all and read is rgbd.read else read(listing)
+        if read is None or format in FOLDER_FORMATS:
+            found = _read_folders(listing, read or plain)
+        else:
+            found = rgbd.read(listing, thin=False) if keep_all and read is rgbd.read else read(listing)
     except UnusableCameras as error:
         if format is not None:
             raise
-        found = plain(listing)
+        found = _read_folders(listing, plain)
         found = found.with_rows(found.manifest, f"{error} The images are read without cameras.")
     if found.manifest.empty:
         raise InputError(f"{listing.origin} has {found.format} names, but none is of an image that is used.")
     manifest, broken = sample_frames(found.manifest, options.video_frames)
     found = replace(found, format="videos") if has(manifest, "step") else found
-    return found.with_rows(normalise(manifest), *listing.passed_over(), *broken)
+    return found.with_rows(normalise(manifest), *listing.passed_over(), *textures, *broken)
+
+
+def _read_folders(listing: Listing, read: Callable[[Listing], Source]) -> Source:
+    views, masks, problems = without_masks(listing)
+    found = read(views)
+    table = found.manifest
+    return found.with_rows(table.assign(mask=table["path"].map(masks)) if masks else table, *problems)
 
 
 def _listing(path: Path, part: ilab.Part | None) -> Listing:

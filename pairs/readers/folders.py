@@ -10,6 +10,7 @@ import pandas as pd
 from pairs.errors import InputError, some
 from pairs.manifest import SPLIT_NAMES, Source, normalise, number_frames
 from pairs.media import is_video
+from pairs.readers import words
 from pairs.readers.listing import Listing
 
 FRAME_SCHEME = "gaps:1,2,4"
@@ -31,6 +32,8 @@ def read_any(listing: Listing) -> Source:
         return read_images(listing)
     if depth == 1 and split is not None and not filmed:
         return read(listing, "classes")
+    if depth == 2 and not filmed and all(map(words.is_take, folders.str[1].dropna().unique())):
+        return read(listing, "objects")  # milk/images/ or milk/front/
     source = read(listing, "objects" if depth == 1 else "folders")
     notes = {
         (1, False): "Each folder is taken as one object. If each is a class of many objects, pass --format classes.",
@@ -82,24 +85,27 @@ def _folders(listing: Listing) -> tuple[pd.Series, pd.Series | None]:
     """Each file's folders below the root, a video's name among them, and its split if the top folders are splits."""
     start = len(listing.root.rstrip("/")) + 1
     folders = listing.media.map(lambda path: path[start:].split("/")[:-1])
+    outer = folders.str[0].dropna().unique()
+    if len(outer) == 1 and words.is_container(outer[0]) and folders.map(len).min() > 1:  # images/milk/
+        folders = folders.str[1:]
     top = folders.map(lambda parts: parts[0] if parts else "")
     folders += listing.media.map(lambda path: [PurePosixPath(path).stem] if is_video(path) else [])
-    if not (splits := _split_folders(top.unique())):
+    if not (splits := split_folders(top.unique())):
         return folders, None
     split = top.map(splits).astype(object)
     return pd.Series([parts[1:] if name in splits else [] for parts, name in zip(folders, top, strict=True)]), split
 
 
-def _split_folders(names: Iterable[str]) -> dict[str, str]:
+def split_folders(names: Iterable[str]) -> dict[str, str]:
     """The split of each folder in a set such as ``train`` and ``val``, or ``seg_train`` and ``seg_test``.
 
     A lone ``train`` may be a category of railway trains, and ``toy_train`` does not go with ``test_tube``.
     """
     sets: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for name in names:
-        words = re.split(r"[\W_]+", name.lower())
-        if said := [word for word in words if word in SPLIT_NAMES]:
-            sets[tuple(word for word in words if word != said[0])][name] = SPLIT_NAMES[said[0]]
+        parts = re.split(r"[\W_]+", name.lower())
+        if said := [word for word in parts if word in SPLIT_NAMES]:
+            sets[tuple(word for word in parts if word != said[0])][name] = SPLIT_NAMES[said[0]]
     return next((found for found in sets.values() if {"train"} < set(found.values())), {})
 
 

@@ -24,7 +24,13 @@ def test_the_object_is_the_folder_or_else_the_file(blank, tmp_path):
     for seed, name in enumerate(["milk.png", "tea/front.png", "tea/back.png", "juice/apple/1.png"]):
         save(tmp_path / "in" / name, studio(seed))
     film(tmp_path / "in/mug.mp4", [photograph(7, shot) for shot in range(5)])
-    assert blank.add(tmp_path / "in") == {"added": 9, "already_there": 0}
+    assert blank.add(tmp_path / "in") == {
+        "added": 9,
+        "already_there": 0,
+        "replaced": 0,
+        "new_objects": ["apple", "milk", "mug", "tea"],
+        "extended_objects": [],
+    }
     assert blank.objects() == {"apple": "juice", "milk": None, "mug": None, "tea": None}
     answers = blank.identify([studio(3), photograph(7, 9)])
     assert [(one["object"], one["category"]) for one in answers] == [("apple", "juice"), ("mug", None)]
@@ -41,7 +47,7 @@ def test_a_manifest_gives_objects_and_boxes(blank, tmp_path):
 def test_the_same_pixels_are_added_once_whatever_holds_them(shop, tmp_path):
     before = state(shop.folder)
     for source in (studio(0), Image.fromarray(studio(0)), save(tmp_path / "other.bmp", studio(0))):
-        assert shop.add(source, "p0") == {"added": 0, "already_there": 1}
+        assert shop.add(source, "p0")["already_there"] == 1
     assert state(shop.folder) == before
 
 
@@ -68,8 +74,8 @@ def test_an_unreadable_file_is_left_out_with_a_warning_and_alone_is_an_error(bla
 def test_a_change_that_fails_midway_changes_nothing(shop, tmp_path):
     shop.add(save(tmp_path / "a/juice/z/1.png", studio(4)).parents[2])
     before = state(shop.folder)
-    for name in ("milk/new", "milk/z"):
-        save(tmp_path / "b" / name / "1.png", studio(5))
+    for seed, name in enumerate(["milk/arla", "milk/z"], 5):
+        save(tmp_path / "b" / name / "1.png", studio(seed))
     with pytest.raises(InputError, match="category"):
         shop.add(tmp_path / "b")
     with pytest.raises(InputError, match="Did you mean 'p1'"):

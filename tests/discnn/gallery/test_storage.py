@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from discnn.gallery import adding, storage
 from discnn.gallery.api import Gallery
+from discnn.gallery.incoming import Incoming
 from pairs.errors import InputError
 from tests.discnn.gallery.shop import STORED, new_gallery, photograph, state, studio, studio_folder
 from tests.toys import contents
@@ -82,15 +83,15 @@ def test_during_a_write_readers_see_the_old_gallery_and_a_second_writer_is_told(
     monkeypatch.setattr(storage, "SECONDS_TO_WAIT", 0.05)
     monkeypatch.setattr(adding, "_CODES_A_WRITE", 1)
 
-    def views(*_, new_views=adding.new_views):
-        yield from new_views(studio(4), "p4")
+    def views(_, store, arrivals=Incoming.arrivals):
+        yield from arrivals(Incoming(studio(4), "p4"), store)
         assert state(shop.folder) == old
         with pytest.raises(InputError, match="Another process is changing"):
             other.remove("p0")
-        yield from new_views(studio(5), "p5")
+        yield from arrivals(Incoming(studio(5), "p5"), store)
 
-    monkeypatch.setattr(adding, "new_views", views)
-    assert shop.add("anything")["added"] == 2
+    monkeypatch.setattr(Incoming, "arrivals", views)
+    assert shop.add(studio(4), "p4")["added"] == 2
     assert other.identify(photograph(5))[0]["object"] == "p5" and "p0" in other.objects()
 
 
@@ -100,6 +101,35 @@ def test_writers_take_turns_while_a_reader_asks(shop):
         assert {shop.identify(photograph(0))[0]["object"] for _ in range(10)} == {"p0"}
     assert [one.result()["added"] for one in writes] == [1] * 6
     assert [one["object"] for one in shop.identify(map(studio, range(10)))] == [f"p{seed}" for seed in range(10)]
+
+
+@pytest.mark.parametrize("beside", [(), ("-wal",), ("-wal", "-shm")])
+def test_a_read_only_copy_has_all_that_was_committed(shop, tmp_path, monkeypatch, beside):
+    with closing(sqlite3.connect(shop.folder / storage.DATABASE)) as reader:
+        reader.execute("select * from settings").fetchall()  # while it is open, changes stay in the log
+        shop.add(studio(4), "p4")
+        if not beside:
+            reader.execute("pragma wal_checkpoint")
+        (copy := tmp_path / "copy").mkdir()
+        for name in (*FILES, *(storage.DATABASE + end for end in beside)):
+            shutil.copy(shop.folder / name, copy)
+    before = contents(copy)
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # permissions do not bind root
+    assert state(copy) == state(shop.folder) and "p4" in shop.objects()
+    assert beside[1:] or contents(copy) == before
+
+
+def test_an_export_that_cannot_be_written_names_the_output(shop, tmp_path):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    shop.add(studio_folder(tmp_path / "studio", range(4, 12)))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, usual[1]))
+    try:
+        with pytest.raises(InputError, match=r"Cannot write \S*target \("):
+            shop.export(tmp_path / "target")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not list(tmp_path.glob("*target*"))
 
 
 @pytest.mark.parametrize("name", FILES)

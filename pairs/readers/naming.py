@@ -1,0 +1,181 @@
+"""Which object a file shows, by the nearest part of its path that names a thing. docs/data.md gives the rules."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from pairs.errors import InputError, some
+from pairs.media import is_image, is_mesh, is_video
+from pairs.readers import words
+from pairs.readers.folders import split_folders
+
+_LEAST_PRODUCT_NUMBER = 100
+_WIDEST_MEAN_STEP = 30  # between the numbers of frames that were picked from a video
+
+
+class Unnamed(InputError):
+    """The paths do not say which object some files show."""
+
+
+class Label(NamedTuple):
+    """``named_after`` is the folder or file that gave the object its name."""
+
+    object: str
+    category: str | None
+    named_after: Path
+
+
+def is_counter(part: str) -> bool:
+    """Whether it is a number so small that unrelated things are likely to share it."""
+    return words.is_number(part) and int(part) < _LEAST_PRODUCT_NUMBER
+
+
+class Namer:
+    """Names the ``files`` of one source, which lie below ``root``. ``problems`` says what had to be assumed."""
+
+    def __init__(self, files: Iterable[str], root: Path, source: Path) -> None:
+        self.problems: list[str] = []
+        self._root, self._source = root, source
+        self._files = [Path(file) for file in dict.fromkeys(files)]
+        self._subfolders: dict[Path, set[str]] = defaultdict(set)
+        for folder in {file.parent for file in self._files}:
+            for inner in self._below_root(folder):
+                self._subfolders[inner.parent].add(inner.name)
+        self._splits = {root / name for name in split_folders(self._subfolders[root])}
+        self._named = {folder: self._named_folders(folder) for folder in {file.parent for file in self._files}}
+        self._photographed = {named[-1] for file in self._files if is_image(file.name) for named in self._homes(file)}
+
+    def by_file(self) -> dict[str, Label]:
+        """Each file is an object, in the category of its folder."""
+        return {file.as_posix(): _label(file.stem, file, self._named[file.parent]) for file in self._files}
+
+    def by_path(self) -> dict[str, Label]:
+        labels: dict[Path, Label] = {}
+        loose = defaultdict(list)
+        for file in self._files:
+            if not (named := self._named[file.parent]):
+                loose[file.parent].append(file)
+            elif is_image(file.name) or named[-1] in self._photographed or not _has_own_name(file, named[-1].name):
+                labels[file] = _label(named[-1].name, named[-1], named[:-1])
+            else:  # category/object.mp4 and category/object.glb
+                labels[file] = _label(file.stem, file, named)
+        for folder, files in loose.items():
+            labels |= self._loose_labels(folder, files)
+        self._note_doubts(labels)
+        return {file.as_posix(): label for file, label in labels.items()}
+
+    def _homes(self, file: Path) -> list[list[Path]]:
+        return [named] if (named := self._named[file.parent]) else []
+
+    def _below_root(self, folder: Path) -> list[Path]:
+        return [folder, *folder.parents][: len(folder.parts) - len(self._root.parts)][::-1]
+
+    def _named_folders(self, folder: Path) -> list[Path]:
+        """Those from the root down to ``folder`` that name a category or an object."""
+        named: list[Path] = []
+        for one in self._below_root(folder):
+            beside = self._subfolders[one.parent] - {one.name}
+            if is_counter(one.name):
+                has_owner = bool(named or self._owner(one.parent))
+                is_name = not (len(named) > 1 or (has_owner and int(one.name) <= 1 and not beside))
+            elif words.words_of(one.name) & words.SIDES:  # top/ beside shirt/ is a garment
+                is_name = words.is_name(one.name) or any(map(words.is_name, beside))
+            else:
+                is_name = words.is_name(one.name) and one not in self._splits
+            named += [one] * is_name
+        return named
+
+    def _owner(self, folder: Path) -> Path | None:
+        """The object whose folder this is or lies in, looking above the source too."""
+        for one in (folder, *folder.parents):
+            is_inside = one != self._root and one.is_relative_to(self._root)
+            is_workplace = one != self._source and (Path.cwd().is_relative_to(one) or Path.home().is_relative_to(one))
+            if is_workplace or not one.name or (words.is_collection(one.name) and not is_inside):
+                return None
+            if not is_inside and words.is_name(one.name) and not _is_only_take(one):
+                return one
+        return None
+
+    def _loose_labels(self, folder: Path, files: list[Path]) -> dict[Path, Label]:
+        """For files with no named folder inside the source: each is an object, or all are views of their owner."""
+        owner = self._owner(folder)
+        numbered = [file for file in files if words.is_number(file.stem) and not is_mesh(file.name)]
+        counted = set(numbered) if owner and numbered and _holds_a_count(folder) else set()
+        views = [
+            file
+            for file in files
+            if file in counted or not (words.is_number(file.stem) or _has_own_name(file, owner.name if owner else ""))
+        ]
+        own = {file: Label(file.stem, None, file) for file in files}
+        others = sorted(own.keys() - set(views))
+        if not views or (others and not owner) or (others and all(file.stem == owner.name for file in views)):  # type: ignore[union-attr]
+            return own
+        if not owner:
+            raise Unnamed(
+                f"Nothing in these paths names an object: {some(views)}. Put each object's files in a folder that has "
+                "its name. If each file is an object, pass --format images."
+            )
+        if others:
+            raise Unnamed(
+                f"{folder} holds views of one object, such as {views[0].name}, beside files with names of their own, "
+                f"such as {others[0].name}. Put each object's files in a folder, and give the folder above. If each "
+                "file is an object, pass --format images."
+            )
+        if len(counted) > 1:
+            self.problems.append(
+                f"The numbered files in {folder} are taken as views of '{owner.name}'. If each is an object, pass "
+                "--format images."
+            )
+        return dict.fromkeys(files, Label(owner.name, None, owner))
+
+    def _note_doubts(self, labels: dict[Path, Label]) -> None:
+        """Say where the names follow the documented layouts, but look as if something else was meant."""
+        in_one: dict[Path, set[str]] = defaultdict(set)
+        apart: dict[tuple[Path, str], set[str]] = defaultdict(set)
+        for file, label in labels.items():
+            if label.named_after != file:
+                if _has_own_name(file, label.object) and not re.search(r"\d", file.stem) and len(file.stem) > 1:
+                    in_one[label.named_after].add(file.stem)
+            elif (found := re.fullmatch(r"(.+)[-_ ](\w+?)\d*", file.stem)) and found[2].lower() in words.SIDES:
+                apart[file.parent, found[1]].add(file.name)
+        if merged := [folder for folder, stems in in_one.items() if len(stems) > 1]:
+            self.problems.append(
+                f"Each of these folders is taken as one object, though its files have names of their own: "
+                f"{some(merged)}. If each file is an object, pass --format images."
+            )
+        if split := [name for names in apart.values() if len(names) > 1 for name in sorted(names)]:
+            self.problems.append(
+                f"Each of these files is taken as an object: {some(split, 4)}. If some are views of one object, put "
+                "them in a folder that has its name."
+            )
+
+
+def _label(name: str, named_after: Path, above: list[Path]) -> Label:
+    return Label(name, above[-1].name if above else None, named_after)
+
+
+def _has_own_name(file: Path, folder: str) -> bool:
+    """Whether a file's name says more than its folder's name and a view, as ``milk/milk_front.jpg`` does not."""
+    stem, prefix = words.spelling(file.stem), words.spelling(folder)
+    rest = stem.removeprefix(prefix).strip("-_. ()") if prefix and not stem.removeprefix(prefix)[:1].isalpha() else stem
+    if is_mesh(file.name):
+        return bool(rest) and not (words.is_any_mesh(file.stem) or words.is_any_mesh(rest))
+    is_numbered = is_counter(rest) if rest == stem else words.is_number(rest) and not prefix[-1].isdigit()
+    return bool(rest) and not (is_numbered or words.is_view(file.stem) or words.is_view(rest))
+
+
+def _is_only_take(folder: Path) -> bool:
+    """Whether it is ``0`` or ``1`` with no folder beside it."""
+    return is_counter(folder.name) and int(folder.name) <= 1 and sum(map(Path.is_dir, folder.parent.iterdir())) == 1
+
+
+def _holds_a_count(folder: Path) -> bool:
+    """Whether a folder's numbered files count views, as 1, 2, 3 do, and are not product numbers."""
+    media = (file for file in folder.glob("*") if is_image(file.name) or is_video(file.name))
+    stems = [file.stem for file in media if words.is_number(file.stem)]
+    numbers = [int(stem) for stem in stems] or [0]
+    if min(numbers) <= 1:
+        return max(numbers) <= _WIDEST_MEAN_STEP * len(numbers)
+    return max(numbers) < _LEAST_PRODUCT_NUMBER and max(map(len, stems)) <= 4
