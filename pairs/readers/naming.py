@@ -45,7 +45,6 @@ class Namer:
                 self._subfolders[inner.parent].add(inner.name)
         self._splits = {root / name for name in split_folders(self._subfolders[root])}
         self._named = {folder: self._named_folders(folder) for folder in {file.parent for file in self._files}}
-        self._photographed = {named[-1] for file in self._files if is_image(file.name) for named in self._homes(file)}
 
     def by_file(self) -> dict[str, Label]:
         """Each file is an object, in the category of its folder."""
@@ -53,21 +52,20 @@ class Namer:
 
     def by_path(self) -> dict[str, Label]:
         labels: dict[Path, Label] = {}
-        loose = defaultdict(list)
+        homed, loose = defaultdict(list), defaultdict(list)
         for file in self._files:
-            if not (named := self._named[file.parent]):
-                loose[file.parent].append(file)
-            elif is_image(file.name) or named[-1] in self._photographed or not _has_own_name(file, named[-1].name):
-                labels[file] = _label(named[-1].name, named[-1], named[:-1])
-            else:  # category/object.mp4 and category/object.glb
-                labels[file] = _label(file.stem, file, named)
+            named = self._named[file.parent]
+            (homed[named[-1]] if named else loose[file.parent]).append(file)
+        for home, files in homed.items():
+            # As in category/object.mp4 and category/object.glb.
+            is_category = all(not is_image(file.name) and _has_own_name(file, home.name) for file in files)
+            for file in files:
+                named = self._named[file.parent]
+                labels[file] = _label(file.stem, file, named) if is_category else _label(home.name, home, named[:-1])
         for folder, files in loose.items():
             labels |= self._loose_labels(folder, files)
         self._note_doubts(labels)
         return {file.as_posix(): label for file, label in labels.items()}
-
-    def _homes(self, file: Path) -> list[list[Path]]:
-        return [named] if (named := self._named[file.parent]) else []
 
     def _below_root(self, folder: Path) -> list[Path]:
         return [folder, *folder.parents][: len(folder.parts) - len(self._root.parts)][::-1]
@@ -101,16 +99,15 @@ class Namer:
     def _loose_labels(self, folder: Path, files: list[Path]) -> dict[Path, Label]:
         """For files with no named folder inside the source: each is an object, or all are views of their owner."""
         owner = self._owner(folder)
+        name = owner.name if owner else ""
         numbered = [file for file in files if words.is_number(file.stem) and not is_mesh(file.name)]
         counted = set(numbered) if owner and numbered and _holds_a_count(folder) else set()
         views = [
-            file
-            for file in files
-            if file in counted or not (words.is_number(file.stem) or _has_own_name(file, owner.name if owner else ""))
+            file for file in files if file in counted or not (words.is_number(file.stem) or _has_own_name(file, name))
         ]
         own = {file: Label(file.stem, None, file) for file in files}
         others = sorted(own.keys() - set(views))
-        if not views or (others and not owner) or (others and all(file.stem == owner.name for file in views)):  # type: ignore[union-attr]
+        if not views or (others and (not owner or all(file.stem == name for file in views))):
             return own
         if not owner:
             raise Unnamed(

@@ -88,7 +88,7 @@ def test_a_texture_is_no_view_and_two_meshes_are_not_one_object(blank, tmp_path,
     assert list((tmp_path / "in/flint").glob("*.png")) and blank.add(tmp_path / "in", up="z")["added"] == 3
     assert list(blank.objects()) == ["flint", "milk"]
     stone(tmp_path / "in/flint/other.obj", 1)
-    with pytest.raises(InputError, match="views of one object"):
+    with pytest.raises(InputError, match="would all be the object 'flint'"):
         blank.add(tmp_path / "in")
     with pytest.raises(InputError, match="--up"):
         blank.add(tmp_path / "in/flint/other.obj", up="sideways")

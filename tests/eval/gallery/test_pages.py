@@ -69,8 +69,15 @@ def test_findings_against_counting():
     assert not answers["right"][weak["row"]].any()
 
 
+def near_copy(file):
+    """A gallery refuses the very same picture under a second name."""
+    image = Image.open(file).convert("RGB")
+    image.putpixel((0, 0), tuple(value ^ 1 for value in image.getpixel((0, 0))))
+    return image
+
+
 def test_the_evaluation_page_shows_each_mistake_and_its_commands_work(gallery, toys, tmp_path, monkeypatch, command):
-    gallery.add(toys / "red/red1/0.png", object=MARKUP)
+    gallery.add(near_copy(toys / "red/red1/0.png"), object=MARKUP)
     cases = [("red0", "red0", 0.9), *[(MARKUP, "green1", 0.8)] * 3, ("red2", "red3", 0.2), ("green0", "green0", 0.1)]
     cases += [("stranger", "green2", 0.7), ("stranger", "green3", 0.3)]
     photographs = pd.DataFrame({"path": toys / "blue/blue0/1.png", "object": [case[0] for case in cases]})
@@ -145,7 +152,7 @@ def test_the_command_writes_a_page_of_any_photographs(command, toy_gallery, toys
 
 def test_a_large_gallery_searches_only_for_photographed_objects(gallery, toys, tmp_path, monkeypatch):
     for name, twin in (("red1", "photographed twin"), ("green1", "other twin")):
-        gallery.add(toys / name[:-1] / name / "0.png", object=twin)
+        gallery.add(near_copy(toys / name[:-1] / name / "0.png"), object=twin)
     monkeypatch.setattr(evaluation_page, "_MOST_SEARCHED", 3)
     evaluate(gallery, pd.DataFrame({"path": [toys / "red/red1/1.png"], "object": "red1"}), page := tmp_path / "p.html")
     assert "photographed twin" in part(page, "duplicates") and "other twin" not in part(page, "duplicates")
