@@ -133,9 +133,8 @@ def of_captures(
     if strays.empty:
         return Source(format, table, "neighbours", problems)
     plain = folders.read_all(replace(listing, files=list(strays)))
-    return Source(
-        format, pd.concat([table, plain.manifest], ignore_index=True), plain.scheme, plain.problems + problems
-    )
+    table = pd.concat([table, plain.manifest], ignore_index=True)
+    return Source(format, table, plain.scheme, plain.problems + problems)
 
 
 def _one_for_each_object(captures: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], list[str]]:

@@ -1,6 +1,7 @@
 """A user's own manifest, as a CSV or TSV file."""
 
 import os
+import re
 import unicodedata
 from difflib import get_close_matches
 from itertools import accumulate
@@ -31,13 +32,17 @@ from pairs.manifest import (
 from pairs.media import is_video
 from pairs.readers.folders import FRAME_SCHEME
 from pairs.readers.frames import sample_frames
-from pairs.readers.geometry import NO_VALUE, is_empty, other_meanings, to_floats
+from pairs.readers.geometry import NO_VALUE, in_pixels, is_empty, other_meanings, to_floats
 from pairs.readers.listing import absolute
 from pairs.readers.options import Options
 
 MAX_ROWS = 10_000_000
 _SYNONYMS = {"class": "category", "label": "category", "instance": "object", "angle": "azimuth"}
 _SYNONYMS |= {"sku": "object", "product": "object", "item": "object", "yaw": "azimuth", "pitch": "elevation"}
+_SYNONYMS |= dict(zip(("xmin", "ymin", "xmax", "ymax", "left", "top", "right", "bottom"), 2 * BOX, strict=True))
+_BOX_HEADING = re.compile(
+    r"([xy][_ ]?(\d|min|max|cent(er|re))?|w|h|width|height|left|top|right|bottom|b?box.*)( \(unmapped\))?"
+)
 _LARGEST_INTEGER = 10**9
 _RIG_COLUMNS = ("camera", "rotation", "background", "light", "focus")
 # A run's split.csv has this mark if it uses these columns. Without it they are the user's, and were only carried along.
@@ -118,20 +123,23 @@ def read_stored(path: Path) -> pd.DataFrame:
     table = _renamed(path, read_text(path), Options())
     if _VERSION not in table:
         table = table.rename(columns={name: f"{name} (unmapped)" for name in _SINCE_VERSION_2})
-    return _checked(path, table.drop(columns=_VERSION, errors="ignore"))[0]
+    return _checked(path, table.drop(columns=_VERSION, errors="ignore"), is_stored=True)[0]
 
 
 def for_storing(manifest: pd.DataFrame) -> pd.DataFrame:
     return manifest.assign(**{_VERSION: 2}) if set(_SINCE_VERSION_2) & set(manifest) else manifest
 
 
-def _checked(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def _checked(path: Path, table: pd.DataFrame, is_stored: bool = False) -> tuple[pd.DataFrame, list[str]]:
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add one row for each image.")
     _require(path, table["path"], table["path"].notna(), "the path is empty. Fill it in or delete the row")
     table, problems = _set_aside(path, table)
     for name in table:
         table[name] = _parsed(path, table[name])
+    if not is_stored:  # what a run stored must not depend on its images, which may be gone
+        table, scaled = in_pixels(path, table)
+        problems += scaled
     if has(table, "crop"):
         _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
     problems += _misnamed_columns(path, table) + _doubtful_objects(path, table) + _merged_categories(path, table)
@@ -139,8 +147,20 @@ def _checked(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
     address = pd.DataFrame({"path": table["path"], "frame": inner_frames(table), "box": boxes(table)})
-    _require(path, table["path"], ~address.duplicated(), "an earlier row has this image. Keep one of them")
+    _require(path, table["path"], ~address.duplicated(), _same_image(table))
     return normalise(table), problems
+
+
+def _same_image(table: pd.DataFrame) -> str:
+    if has(table, *BOX):
+        return "an earlier row has this image and this box. Keep one of them"
+    unused = [name for name in table if _BOX_HEADING.fullmatch(name)]
+    if len(unused) < 2 and not any("box" in name for name in unused):
+        return "an earlier row has this image. Keep one of them, or give each a box as x0, y0, x1 and y1"
+    return (
+        f"an earlier row has this image, and {some(map(repr, unused), 4)} cannot be read as a box. Give each row's "
+        "left, top, right and bottom as numbers, in columns called x0, y0, x1 and y1"
+    )
 
 
 def _set_aside(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
