@@ -10,12 +10,13 @@ from typing import Any
 
 from discnn.config.settings import Settings
 from discnn.data.dataset import Data, load_for_made_views, pack_images
+from discnn.models.history import HELD_OUT
 from discnn.models.model import Model, load_model
 from discnn.run import Run
 from discnn.training.launch import trained
 from eval.report.run_page import write_run_page
 from eval.scoring.activations import record_activations
-from eval.scoring.heldout import HELD_OUT, learned_from, new_test_views, own_manifest, own_test_views, parent_of
+from eval.scoring.heldout import learned_from, new_test_views, open_run, own_manifest, own_test_views, parent_of
 from eval.scoring.outcome import outcome_of
 from eval.scoring.scores import score, validate
 from eval.scoring.views import Views
@@ -93,7 +94,7 @@ def evaluate(
     columns: Sequence[str] = (),
 ) -> dict[str, float]:
     """Score a run again, on its own test images or on another source. Nothing in the run folder changes."""
-    run = Run.open(folder)
+    run = open_run(folder, f"Give its run, or use `discnn score {folder} SOURCE`.")
     model = load_model(run.folder, device)
     if model.settings.made.made_views:
         if source is not None:

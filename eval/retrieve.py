@@ -5,18 +5,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from discnn.models.history import HELD_OUT
 from discnn.models.inference import EmbeddedImages, embed_manifest, embed_source
 from discnn.models.model import Model, load_model
 from discnn.run import Run
 from eval.report.retrieval_page import Side, write_retrieval_page
-from eval.scoring.heldout import HELD_OUT, learned_from, own_test_views, views_of
+from eval.scoring.heldout import learned_from, open_run, own_test_views, views_of
 from eval.scoring.neighbours import Hit, examples, search
 from eval.scoring.scores import score
 from eval.scoring.views import Views
 from pairs.errors import InputError
 from pairs.io.files import check_output
 from pairs.io.progress import warn
-from pairs.manifest import column, inner_frames
+from pairs.manifest import BOX, column, inner_frames
 from pairs.media import is_unread, is_video
 from pairs.readers import read_images
 from pairs.readers.listing import absolute
@@ -24,6 +25,7 @@ from pairs.readers.listing import absolute
 # A page shows this much, and --json all.
 MOST_NEIGHBOURS_SHOWN = 50
 MOST_QUERIES_SHOWN = 100
+_REMEDY = "Give its run, or the images to search as --gallery."
 
 
 def retrieve(
@@ -50,7 +52,7 @@ def retrieve(
         check_output(out, ".html", mark=b"<title>Retrieval: ")
     names = [str(path) for path in (folder, against) if path is not None]
     models = [load_model(name, device) for name in names]
-    tests = _test_views([Run.open(name) for name in names], models) if gallery is None else []
+    tests = _test_views([open_run(name, _REMEDY) for name in names], models) if gallery is None else []
     sides = []
     for number, (name, model) in enumerate(zip(names, models, strict=True)):
         searched = tests[number].gallery if gallery is None else embed_source(model, gallery, format, columns, turn)
@@ -95,9 +97,12 @@ def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Embedde
         raise failures[0]
     for failure in failures:
         warn(str(failure))
-    asked = pd.concat([pd.DataFrame({"path": part["path"], "frame": inner_frames(part)}) for part in parts])
-    known = gallery.table.assign(frame=inner_frames(gallery.table))
-    return embed_manifest(model, asked.merge(known, on=["path", "frame"], how="left"))
+    asked, known = (
+        table.reindex(columns=table.columns.union(BOX)).assign(frame=inner_frames(table))
+        for table in (pd.concat(parts, ignore_index=True), gallery.table)
+    )
+    address = ["path", "frame", *BOX]
+    return embed_manifest(model, asked[address].merge(known, on=address, how="left"))
 
 
 def _query_images(query: str | Path, model: Model) -> pd.DataFrame:

@@ -20,12 +20,13 @@ from pairs.io.checksums import is_intact, replacing_checked
 from pairs.io.decoding import decode_rows
 from pairs.io.files import check_output, replacing
 from pairs.io.progress import warn
-from pairs.manifest import inner_frames
+from pairs.manifest import boxes, inner_frames
 from pairs.media import is_image
 from pairs.readers import read_images
 from pairs.readers.options import Options
 
 FORMAT_VERSION = 1
+NO_BOX = (0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class EmbeddedImages:
 
     @cached_property
     def addresses(self) -> list[dict[str, object]]:
-        """Each image's ``path``, and its ``frame`` where the file holds many."""
-        both = zip(self.table["path"], inner_frames(self.table), strict=True)
-        return [{"path": path} if pd.isna(frame) else {"path": path, "frame": int(frame)} for path, frame in both]
+        """Each image's ``path``, its ``frame`` where the file holds many, and its ``box`` if it has one."""
+        return [
+            {"path": path} | ({} if pd.isna(frame) else {"frame": int(frame)}) | ({"box": list(box)} if box else {})
+            for path, frame, box in zip(self.table["path"], inner_frames(self.table), boxes(self.table), strict=True)
+        ]
 
     def take(self, rows: np.ndarray) -> "EmbeddedImages":
         return EmbeddedImages(self.table.iloc[rows].reset_index(drop=True), self.embeddings.take(rows))
@@ -107,12 +110,23 @@ def embed(
     columns: Sequence[str] = (),
     turn: float | None = None,
 ) -> dict[str, object]:
-    """Write ``path``, ``identity`` and ``pose``, and ``frame`` where one file holds many images."""
+    """Write ``path``, ``identity`` and ``pose``.
+
+    Where some row needs them, ``frame`` and ``box`` say which part of its file it shows, and ``learned`` that the
+    model was trained or validated on that image or its object.
+    """
     check_output(out, ".npz", mark=b"identity.npy")
-    gallery = embed_source(load_model(run, device), source, format, columns, turn)
+    model = load_model(run, device)
+    gallery = embed_source(model, source, format, columns, turn)
     arrays = {"path": gallery.table["path"].to_numpy(str), **vars(gallery.embeddings)}
     if (frames := inner_frames(gallery.table)).notna().any():
         arrays["frame"] = frames.fillna(-1).to_numpy(int)
+    if any(cuts := boxes(gallery.table)):
+        arrays["box"] = np.array([box or NO_BOX for box in cuts])
+    if (learned := model.history.covers(gallery.table)).any():
+        arrays["learned"] = learned
+    if not model.history.is_complete:
+        arrays["history_is_incomplete"] = np.array(True)
     with replacing(out) as partial, partial.open("wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, **arrays)
     return {"images": len(gallery.table), "file": str(out)}

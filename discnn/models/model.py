@@ -4,11 +4,12 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -19,6 +20,7 @@ from discnn.config.settings import Settings
 from discnn.devices import choose_device
 from discnn.models.backbones.weight_names import portable_weights
 from discnn.models.heads import Labels
+from discnn.models.history import UNTRAINED, History
 from discnn.models.inputs import Inputs, as_list, as_tensor, squares
 from discnn.models.topologies import Network
 from discnn.run import MODEL_FILE
@@ -53,6 +55,7 @@ class Model:
         network: The ``torch.nn.Module``, which takes RGB (images, 3, size, size) at 0-255.
         labels: The class names of each head.
         settings: Those that it was trained with.
+        history: Hashes of the images and objects that it learned from.
 
     Example:
         >>> model = discnn.load("runs/a")
@@ -62,6 +65,7 @@ class Model:
     network: Network
     labels: Labels
     settings: Settings
+    history: History = field(default=History(), repr=False)
 
     @property
     def device(self) -> torch.device:
@@ -171,8 +175,13 @@ class Model:
             )
             yield self.network.heads.answer(head, *both).cpu().numpy()
 
+    def trained_on(self, manifest: pd.DataFrame) -> "Model":
+        """This model with the history of its run, whose split is in ``manifest``, and of the one it started from."""
+        before = UNTRAINED if self.settings.start is None else read_history(self.settings.start)
+        return replace(self, history=before.after(manifest))
+
     def save(self, path: Path) -> None:
-        """Write the weights, class names and settings as one safetensors file."""
+        """Write the weights, class names, settings and history as one safetensors file."""
         weights = {
             name: value.cpu().clone(memory_format=torch.contiguous_format)
             for name, value in portable_weights(self.network).items()
@@ -180,6 +189,8 @@ class Model:
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "digest": weights_digest(weights),
+            "history": self.history.text,
+            "history_digest": _text_digest(self.history.text),
             "labels": json.dumps(asdict(self.labels)),
             "settings": self.settings.model_dump_json(
                 exclude={"start": True, "data": {"test_instances", "categories", "motion"}, "made": {"backgrounds"}}
@@ -192,7 +203,7 @@ class Model:
 
 def load_model(path: str | Path, device: str = "auto") -> Model:
     """Open a run folder's model, or a ``model.safetensors`` on its own."""
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    file = _model_file(path)
     if not file.is_file():
         raise InputError(f"{file} does not exist. If its run was stopped, finish it with train --resume.")
     target = choose_device(device)
@@ -206,7 +217,7 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
         is_checked = "metadata_digest" in metadata or metadata["format_version"] != "1"
         if is_checked and _metadata_digest(metadata) != metadata["metadata_digest"]:
             raise ValueError("its labels or settings do not match their checksum")
-        settings = Settings.model_validate_json(metadata["settings"])
+        settings, history = Settings.model_validate_json(metadata["settings"]), _history(metadata)
         require_plugins(settings, "backbone")
         labels = Labels(**json.loads(metadata["labels"]))
         with torch.random.fork_rng(devices=[]):
@@ -218,11 +229,37 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
         if is_out_of_memory(error):
             raise
         raise InputError(f"{file} is damaged or is not a discnn model ({error}). Copy it again.") from None
-    return Model(place(network, target).eval(), labels, settings)
+    return Model(place(network, target).eval(), labels, settings, history)
+
+
+def read_history(path: str | Path) -> History:
+    """A model's history, without its weights. It is unknown if the file is gone or damaged."""
+    try:
+        with safe_open(_model_file(path), "pt") as stored:
+            return _history(stored.metadata() or {})
+    except (OSError, SafetensorError, ValueError):
+        return History()
+
+
+def _model_file(path: str | Path) -> Path:
+    return Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+
+
+def _history(metadata: Mapping[str, str]) -> History:
+    """Files of earlier releases have none."""
+    if "history" not in metadata and "history_digest" not in metadata:
+        return History()
+    if _text_digest(metadata.get("history", "")) != metadata.get("history_digest"):
+        raise ValueError("its history does not match its checksum")
+    return History(metadata["history"])
 
 
 def _metadata_digest(metadata: Mapping[str, str]) -> str:
-    return hashlib.sha256(ascii([metadata[key] for key in ("labels", "settings")]).encode()).hexdigest()[:24]
+    return _text_digest(ascii([metadata[key] for key in ("labels", "settings")]))
+
+
+def _text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def place(network: Network, device: torch.device) -> Network:

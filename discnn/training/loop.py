@@ -120,7 +120,7 @@ class Trainer:
                     logger.filters(self.model, done.step)
             with redirect_stdout(StringIO()):  # it remarks on standard output when a folder exists
                 logger.projector(self.model, self.data)
-        self.model.save(self.run.model)
+        self.model.trained_on(self.data.manifest).save(self.run.model)
 
     def summary(self) -> dict[str, float]:
         """The entries of ``metrics.json`` that need no scoring: the size of the run, its speed and its last losses."""

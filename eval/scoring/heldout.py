@@ -8,22 +8,38 @@ import pandas as pd
 
 from discnn.data.dataset import Data, pack_images, read_subset
 from discnn.data.splitting import grid_rows
+from discnn.models.history import HELD_OUT, LEARNED
 from discnn.models.inference import as_asked
-from discnn.models.model import Model
-from discnn.run import Run
+from discnn.models.model import Model, read_history
+from discnn.run import MODEL_FILE, Run
 from eval.scoring.views import Views
 from pairs.errors import InputError, some
 from pairs.fingerprint import changed_files
 from pairs.io.files import file_sizes
 from pairs.io.progress import warn
-from pairs.manifest import column, has, inner_frames, names
+from pairs.manifest import boxes, column, has, inner_frames, names
 from pairs.motion.file import read_motion
 from pairs.poses import with_poses_of
 from pairs.readers import is_plain_folder
 from pairs.schemes import Pairs, make_pairs
 
-HELD_OUT = ("test", "unseen")
 _NOT_RECOGNISED = ("classes", "objects", "mnist-position", "mnist-scale")
+
+
+def run_of(model: str | Path) -> Run | None:
+    """The run whose folder or whose own model file is given, or None for a model file on its own."""
+    path = Path(model)
+    if not path.is_file():
+        return Run.open(path)
+    path = path.resolve()
+    return Run.open(path.parent) if path.name == MODEL_FILE and Run(path.parent).split.exists() else None
+
+
+def open_run(model: str | Path, remedy: str) -> Run:
+    """The same for work that needs the run's split. ``remedy`` says what a model file on its own can do instead."""
+    if (run := run_of(model)) is None:
+        raise InputError(f"{model} is not in a run folder, so its test images are not known. {remedy}")
+    return run
 
 
 def views_of(model: Model, manifest: pd.DataFrame, wanted: pd.Series, motion: str | None = None) -> Views:
@@ -106,17 +122,21 @@ def new_test_views(
 def learned_from(run: Run, manifest: pd.DataFrame, whole_objects: bool = True) -> pd.Series:
     """Which rows show what a run, or a run that it started from, was trained or validated on.
 
-    Folders get moved, so objects are known by name, and images by name and size as well as by path.
+    Folders get moved, so objects are known by name, and images by contents, or by name and size, as well as by path.
+    A box that the run held out is not among them, though it learned from other boxes of that image.
     """
     own = run.read_manifest()
-    used, held_out = own["split"].isin(("train", "val")), own["split"].isin(HELD_OUT)
+    used, held_out = own["split"].isin(LEARNED), own["split"].isin(HELD_OUT)
     theirs, ours = _described(manifest.assign(file_bytes=file_sizes(manifest))), _described(own)
-    known = _keys(theirs, "path", "inner_frame").isin(_keys(ours, "path", "inner_frame")[used])
     shared = [name for name in ("category", "object") if has(own, name) and has(manifest, name)]
-    alike, own_alike = (_keys(table, "name", "file_bytes", "inner_frame", *shared) for table in (theirs, ours))
-    known |= alike.isin(own_alike[used]) & ~_keys(theirs, "path", "inner_frame").isin(
-        _keys(ours, "path", "inner_frame")[held_out]
-    )
+
+    def among(rows: pd.Series, *columns: str) -> pd.Series:
+        return _keys(theirs, "inner_frame", *columns).isin(_keys(ours, "inner_frame", *columns)[rows])
+
+    alike = "name", "file_bytes", *shared
+    is_held_out = among(held_out, "path", "box") | (among(held_out, *alike, "box") & ~among(used, *alike, "box"))
+    known = among(used, "path", "box") | ((among(used, "path") | among(used, *alike)) & ~is_held_out)
+    known |= read_history(run.model).covers(manifest, whole_objects)
     if whole_objects and "object" in shared:
         whole = used & own["object"].notna() & ~own["object"].isin(own["object"][held_out])
         known |= _keys(manifest, *shared).isin(_keys(own, *shared)[whole])
@@ -132,7 +152,8 @@ def parent_of(run: Run) -> Run | None:
 
 
 def _described(manifest: pd.DataFrame) -> pd.DataFrame:
-    return manifest.assign(name=manifest["path"].str.rpartition("/")[2], inner_frame=inner_frames(manifest))
+    name = manifest["path"].str.rpartition("/")[2]
+    return manifest.assign(name=name, inner_frame=inner_frames(manifest), box=list(map(str, boxes(manifest))))
 
 
 def _keys(manifest: pd.DataFrame, *columns: str) -> pd.Series:
