@@ -28,7 +28,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-with-extras: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e '.[dev,hf]'
+	$(BIN)/pip install -e '.[dev]'
 	touch $@ .venv/installed
 
 $(LOWEST)/installed: pyproject.toml

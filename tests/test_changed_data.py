@@ -14,7 +14,7 @@ from pairs.errors import InputError
 from pairs.fingerprint import differences, fingerprint
 from pairs.manifest import COLUMNS
 from pairs.readers import read_source
-from tests.release.test_release import stored  # noqa: F401 (a fixture)
+from tests.test_formats import unpack  # noqa: F401 (a fixture)
 from tests.toys import make_toys, tiny
 
 
@@ -75,13 +75,14 @@ def test_a_run_notices_changed_angles_and_images(source, tmp_path, command):
     assert run.metrics.read_bytes() == scores
 
 
-def test_a_run_of_the_release_notices_changed_angles(stored, command):  # noqa: F811
-    turn_all(stored / "toys/views.csv", 90)
+def test_a_run_of_the_release_notices_changed_angles(unpack, command):  # noqa: F811
+    turn_all(unpack("7cf4271") / "toys/views.csv", 90)
     code, _, said = command("train", "toys/views.csv", "--out", "discnn", "--resume")
     assert code == 2 and "changed: azimuth" in said
 
 
-def test_the_scores_of_a_replaced_model_are_not_repeated(stored):  # noqa: F811
+def test_the_scores_of_a_replaced_model_are_not_repeated(unpack):  # noqa: F811
+    unpack("7cf4271")
     shutil.copy("best/model.safetensors", "discnn")
     assert "train_seconds" in evaluate("best") and "train_seconds" not in evaluate("discnn")
 

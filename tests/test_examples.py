@@ -2,20 +2,39 @@ import runpy
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
+
+import discnn
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-@pytest.mark.parametrize(
-    ("name", "low", "high"), [("own_loss", 0, 1), ("own_backbone", 0.9, 1), ("own_loop", 0, np.log(3))]
-)
-def test_an_example_runs_and_learns(name, low, high, toys, tmp_path, monkeypatch, capsys):
-    file = EXAMPLES / f"{name}.py"
-    monkeypatch.setattr(sys, "argv", [str(file), str(toys), str(tmp_path / "run")])
-    torch.manual_seed(0)
-    runpy.run_path(str(file), run_name="__main__")
-    assert low < float(capsys.readouterr().out.split()[-1]) <= high
-    assert len(file.read_text().splitlines()) < 30
+@pytest.fixture
+def example(toys, tmp_path, monkeypatch, capsys):
+    """Runs an example, and gives the figure that it prints last."""
+
+    def run(name):
+        file = EXAMPLES / name
+        assert len(file.read_text().splitlines()) < 30
+        monkeypatch.setattr(sys, "argv", [str(file), str(toys), str(tmp_path / "run")])
+        torch.manual_seed(0)
+        runpy.run_path(str(file), run_name="__main__")
+        return float(capsys.readouterr().out.split()[-1])
+
+    return run
+
+
+def test_own_loss_ends_lower_than_in_the_same_run_without_it(example, toys, tmp_path):
+    spread = example("own_loss.py")
+    only_logged = discnn.train(toys, tmp_path / "without", steps=20, size=32, losses={"spread": 1e-9}).read_metrics()
+    assert 0 < spread < only_logged["loss_spread"] - 0.005
+    assert discnn.Run(tmp_path / "run").read_metrics()["loss_category"] < 0.5  # chance is log(3), or 1.1
+
+
+def test_own_backbone_names_held_out_objects(example):
+    assert example("own_backbone.py") > 0.9  # chance is a third
+
+
+def test_own_loop_fits_both_heads(example):
+    assert 0 < example("own_loop.py") < 0.2  # at chance, the categories cost log(3) and the gaps log(2), or 0.69

@@ -188,11 +188,6 @@ class MachineSettings(Section):
     checkpoint_every: Count = 500
     log_every: Count = 20
 
-    @field_validator("precision", mode="before")
-    @classmethod
-    def _also_fabric_names(cls, name: object) -> object:
-        return {"32": "fp32", "32-true": "fp32", "bf16-mixed": "bf16", "16-mixed": "fp16"}.get(str(name), name)
-
 
 class Settings(Section):
     """All that decides a run, in sections. docs/training.md explains each setting.

@@ -2,7 +2,6 @@
 
 import json
 from collections import OrderedDict
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -56,23 +55,13 @@ class Body(HubModule):
         return hidden[:, 0] if self._has_token and hidden.ndim == 3 else places.mean(dim=(2, 3)), places
 
 
-def _transformers() -> ModuleType:
-    try:
-        import transformers
-    except ImportError:
-        raise InputError(
-            "Hugging Face models need an extra. In discnn's folder, run: pip install '.[hf]'. "
-            "Or train with one that needs none, such as --backbone timm/resnet18.a1_in1k."
-        ) from None
-    return transformers
-
-
 def describe(name: str) -> tuple[Preprocessing, str]:
     """A model's preprocessing, and its architecture as JSON, from which it can be rebuilt with no connection."""
-    library = _transformers()
+    import transformers  # which takes seconds, and most runs do without
+
     try:
-        config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         own, scale = _preprocessing(processor.to_dict()), _pixel_scale(processor, name)
     except (OSError, ValueError, KeyError, ZeroDivisionError) as error:
         raise InputError(f"Cannot get the vision model {name}. Check its name and the connection. ({error})") from None
@@ -112,14 +101,15 @@ def _side(size: dict[str, int] | None) -> int:
 def from_hub(settings: NetworkSettings, size: int, fetch: bool) -> Backbone:
     if settings.width != 1 or not settings.pooling:
         raise InputError(f"{settings.backbone} has no width or pooling setting. Leave them at 1 and true.")
-    library = _transformers()
+    import transformers
+
     stored = json.loads(settings.hub_config or describe(settings.backbone)[1])
     try:
         if fetch:
-            model = library.AutoModel.from_pretrained(settings.backbone, trust_remote_code=False)
+            model = transformers.AutoModel.from_pretrained(settings.backbone, trust_remote_code=False)
         else:
-            model = library.AutoModel.from_config(
-                library.AutoConfig.for_model(**stored["model"]), trust_remote_code=False
+            model = transformers.AutoModel.from_config(
+                transformers.AutoConfig.for_model(**stored["model"]), trust_remote_code=False
             )
     except OSError as error:
         raise InputError(f"Cannot download {settings.backbone}. Check the connection. ({error})") from None
