@@ -21,10 +21,6 @@ class Answers:
         chance = np.sort(np.bincount(self.truth))[-k:].sum() / len(self.truth)
         return bootstrap_mean(self.rank < k, groups[self.places], float(chance))
 
-    def confusion(self, classes: int) -> np.ndarray:
-        """Counts, (true class, guess)."""
-        return np.bincount(self.truth * classes + self.guess, minlength=classes**2).reshape(classes, classes)
-
 
 def ranks(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """0 where the true class is the first guess. Of equal logits the earlier class wins, as in argmax."""

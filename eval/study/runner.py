@@ -14,7 +14,6 @@ from discnn.recipes import resolve
 from discnn.run import Run
 from discnn.training.finetune import NETWORK_KEYS
 from eval.experiment import train
-from eval.study.folder import FORMAT_VERSION as FORMAT_VERSION
 from eval.study.folder import claimed
 from eval.study.page import write_study_page
 from eval.study.plan import LEVELS, Case, Plan
