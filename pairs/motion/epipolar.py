@@ -14,12 +14,16 @@ from scipy.spatial.transform import Rotation
 
 FEWEST_INLIERS = 15
 INLIER_PIXELS = 1.0
-_MOST_DOUBT_DEGREES = 2.5
-_RIVAL_DEGREES = 6.0
+# Standard errors assume this noise in each coordinate. SIFT's is about half of it, but is not independent.
+NOISE_PIXELS = 0.5
+MAX_STANDARD_ERROR = 1.0  # of a reliable rotation, in degrees
+RIVAL_DEGREES = 2.0
+TWO_ROTATIONS = "two rotations fit equally well"
+OPEN_ANGLE = "the matches leave the angle open"
 # A rival must be worse by this many variances: three standard deviations.
 _RIVAL_MARGIN = 9.0
 _LEAST_NOISE_PIXELS = 0.15
-_FLAT_SHARE = 0.9
+_FLAT_SHARE = 0.8
 _TRIED_DEGREES = (-30, -10, 10, 30)
 
 
@@ -36,7 +40,7 @@ class _Fit(NamedTuple):
     motion: np.ndarray
     inliers: np.ndarray
     noise: float
-    doubt: float
+    standard_error: float
 
 
 def sampson(matrices: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -48,22 +52,6 @@ def sampson(matrices: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.nda
     return (a * right[:, 0] + b * right[:, 1] + c * right[:, 2]) / np.sqrt(a * a + b * b + d * d + e * e + 1e-30)
 
 
-def eight_point(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Hartley's normalised eight-point algorithm, from (samples, points, 3) rays to (samples, 3, 3) matrices."""
-
-    def normalising(rays: np.ndarray) -> np.ndarray:
-        centred = rays - rays.mean(axis=1, keepdims=True)
-        scale = np.sqrt(2) / (np.linalg.norm(centred, axis=2).mean(axis=1) + 1e-8)
-        matrices = scale[:, None, None] * np.eye(3)
-        matrices[:, :2, 2], matrices[:, 2, 2] = -scale[:, None] * rays.mean(axis=1)[:, :2], 1
-        return matrices
-
-    first, second = normalising(left), normalising(right)
-    rows = np.einsum("sij,spj,skl,spl->spik", second, right, first, left, optimize=True).reshape(len(left), -1, 9)
-    u, sizes, vt = np.linalg.svd(np.linalg.svd(rows)[2][:, -1].reshape(-1, 3, 3))
-    return second.swapaxes(1, 2) @ (u * (sizes * [1, 1, 0])[:, None]) @ vt @ first
-
-
 def recover(essential: np.ndarray, left: np.ndarray, right: np.ndarray, pixel: float) -> Estimate:
     """``pixel`` is the size of one at z = 1."""
     agreed = np.abs(sampson(essential, left, right)) < INLIER_PIXELS * pixel
@@ -72,16 +60,16 @@ def recover(essential: np.ndarray, left: np.ndarray, right: np.ndarray, pixel: f
     starts = _starts(essential, left[agreed], right[agreed])
     best, *rivals = sorted((_fit(start, left, right, agreed, pixel) for start in starts), key=lambda fit: fit.cost)
     count, ends = int(best.inliers.sum()), (left[best.inliers], right[best.inliers])
-    if count < max(FEWEST_INLIERS, len(left) / 4):
+    if count < max(2 * FEWEST_INLIERS, len(left) / 4):
         return Estimate(None, count, "too few matches agree")
-    if _share_on_a_plane(ends[0][:, :2], ends[1][:, :2], INLIER_PIXELS * pixel) > _FLAT_SHARE:
+    if _share_on_a_plane(ends[0][:, :2], ends[1][:, :2], 2 * INLIER_PIXELS * pixel) > _FLAT_SHARE:
         return Estimate(None, count, "the matches lie on a plane, or the view hardly changes")
     rotation = _in_front(best.motion, *ends)
     close = (rival for rival in rivals if rival.cost < best.cost + _RIVAL_MARGIN * best.noise**2)
-    if any(np.degrees((_in_front(one.motion, *ends) * rotation.inv()).magnitude()) > _RIVAL_DEGREES for one in close):
-        return Estimate(None, count, "two rotations fit equally well")
-    if not best.doubt < _MOST_DOUBT_DEGREES:
-        return Estimate(None, count, "the matches leave the angle open")
+    if any(np.degrees((_in_front(one.motion, *ends) * rotation.inv()).magnitude()) > RIVAL_DEGREES for one in close):
+        return Estimate(None, count, TWO_ROTATIONS)
+    if not best.standard_error < MAX_STANDARD_ERROR:
+        return Estimate(None, count, OPEN_ANGLE)
     return Estimate(rotation.as_rotvec(), count)
 
 
@@ -101,10 +89,10 @@ def _essential(motion: np.ndarray) -> np.ndarray:
 def _starts(essential: np.ndarray, left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
     """The matrix's own motion, and its rivals."""
     first, _, translation = cv2.decomposeEssentialMat(essential)
-    return [np.concatenate([cv2.Rodrigues(first)[0].ravel(), translation.ravel()]), *distant_turns(left, right)]
+    return [np.concatenate([cv2.Rodrigues(first)[0].ravel(), translation.ravel()]), *_distant_turns(left, right)]
 
 
-def distant_turns(left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+def _distant_turns(left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
     """Motions of several sizes about the axis that a view without perspective gives."""
     starts = []
     both = np.hstack([left[:, :2], right[:, :2]])
@@ -117,7 +105,7 @@ def distant_turns(left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
 
 
 def _fit(motion: np.ndarray, left: np.ndarray, right: np.ndarray, inliers: np.ndarray, pixel: float) -> _Fit:
-    """Refine a motion, choose its inliers anew, and refine again. ``doubt`` is the rotation's standard error."""
+    """Refine a motion, choose its inliers anew, and refine again. ``standard_error`` is the rotation's."""
 
     def errors(motion: np.ndarray, kept: np.ndarray) -> np.ndarray:
         return np.append(sampson(_essential(motion), left[kept], right[kept]) / pixel, motion[3:] @ motion[3:] - 1)
@@ -129,8 +117,8 @@ def _fit(motion: np.ndarray, left: np.ndarray, right: np.ndarray, inliers: np.nd
         inliers = distances < INLIER_PIXELS
     noise = max(float(np.sqrt((distances[inliers] ** 2).sum() / max(inliers.sum() - 5, 1))), _LEAST_NOISE_PIXELS)
     covariance = np.linalg.inv(solved.jac.T @ solved.jac + 1e-9 * np.eye(6))
-    doubt = np.degrees(noise * np.sqrt(abs(np.trace(covariance[:3, :3]))))
-    return _Fit(float((distances.clip(max=INLIER_PIXELS) ** 2).sum()), motion, inliers, noise, doubt)
+    standard_error = np.degrees(NOISE_PIXELS * np.sqrt(abs(np.trace(covariance[:3, :3]))))
+    return _Fit(float((distances.clip(max=INLIER_PIXELS) ** 2).sum()), motion, inliers, noise, standard_error)
 
 
 def _in_front(motion: np.ndarray, left: np.ndarray, right: np.ndarray) -> Rotation:

@@ -1,50 +1,32 @@
 """Pose labels without a rig: each pair's rotation from matched features, as Zhao et al. propose."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.transform import Rotation
 
 from pairs.errors import InputError, unknown
 from pairs.io.files import check_output
 from pairs.io.progress import warn
 from pairs.io.tables import write_table
-from pairs.motion.calibration import ASSUMED_FOV
-from pairs.motion.epipolar import FEWEST_INLIERS, INLIER_PIXELS, Estimate, eight_point, recover, sampson
+from pairs.motion.eight_point import eight_point
+from pairs.motion.epipolar import FEWEST_INLIERS, RIVAL_DEGREES, Estimate, recover
 from pairs.motion.file import AXIS, FORMAT_VERSION, pair_names
-from pairs.motion.footage import UNSURE_LENS, Footage, supporting_links
-from pairs.motion.views import in_order, views_of
+from pairs.motion.footage import Footage, Link, sequential_links
+from pairs.motion.mapping import Scene
+from pairs.motion.model import UNSURE_LENS
+from pairs.motion.verification import five_point
+from pairs.motion.views import View, fov_of, in_order, views_of
+from pairs.rotations import degrees_between
 from pairs.schemes import Pairs
 
 MAX_PAIRS = 1_000_000
 SOLVERS = ("five-point", "eight-point")
-_SAMPLES = 512
-
-
-def estimate_rotation(left: np.ndarray, right: np.ndarray, pixel: float) -> Estimate:
-    """The eight-point method, on matched rays, each (matches, 3) with z = 1, of which many may be wrong."""
-    if len(left) < FEWEST_INLIERS:
-        return Estimate(None, 0, "too few matches")
-    return recover(_ransac(left, right, INLIER_PIXELS * pixel), left, right, pixel)
-
-
-def _ransac(left: np.ndarray, right: np.ndarray, reach: float) -> np.ndarray:
-    """The normalised eight-point algorithm on all samples at once, and then again on the best one's inliers."""
-
-    def solve(rows: np.ndarray) -> np.ndarray:
-        return eight_point(left[rows], right[rows])
-
-    def costs(matrices: np.ndarray) -> np.ndarray:
-        return np.fmin(sampson(matrices, left, right) ** 2, reach**2).sum(axis=-1)
-
-    rng, pool, kept = np.random.default_rng(0), np.arange(len(left)), np.zeros((0, 3, 3))
-    for samples, size in ((_SAMPLES, 8), (_SAMPLES // 8, 12), (_SAMPLES // 8, 24)):
-        if len(pool) >= size:
-            matrices = np.concatenate([kept, solve(pool[rng.random((samples, len(pool))).argsort()[:, :size]])])
-            kept = matrices[[costs(matrices).argmin()]]
-            pool = np.flatnonzero(np.abs(sampson(kept[0], left, right)) < 2 * reach)
-    return kept[0]
+# A long video is reconstructed in overlapping windows of views, so that its cost grows only with its length.
+_WINDOW, _OVERLAP = 100, 16
 
 
 def write_motion(
@@ -53,7 +35,7 @@ def write_motion(
     """Estimate each pair's rotation, write one row a pair to the CSV file ``out``, and count the reliable ones.
 
     ``fov`` serves the images for which the manifest has neither ``fx`` nor ``fov``. Without it, the focal length comes
-    from EXIF, or else is estimated for each sequence. The ``eight-point`` solver assumes one, and checks no loops.
+    from EXIF, or else is estimated for each sequence.
     """
     check_output(out, ".csv", mark=",".join(["rotation_degrees", *AXIS, "matches"]).encode())
     if solver not in SOLVERS:
@@ -61,16 +43,9 @@ def write_motion(
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"That is {len(pairs):,} pairs, and motion's limit is {MAX_PAIRS:,}. Choose another --scheme.")
     rows: list[dict[str, object]] = [{}] * len(pairs)
-    lensless = False
-    for places, ends, footage in _sequences(manifest, pairs, fov, with_loops=solver == "five-point"):
-        lensless |= any(view and view.lens is None for view in footage.views)
-        for place, (left, right) in zip(places, ends, strict=True):
-            rows[place] = _row(footage, left, right, solver)
-    if lensless and solver == "eight-point":
-        warn(
-            f"Assuming a field of view of {ASSUMED_FOV:g} degrees. If it is narrower the angles come out too small, "
-            "and if wider too large. Pass --fov, or give fx or fov in a manifest."
-        )
+    for places, ends, views, count in _sequences(manifest, pairs, fov):
+        for place, row in zip(places, estimate_pairs(views, count, ends, solver), strict=True):
+            rows[place] = row
     table = pd.DataFrame(rows, columns=["rotation_degrees", *AXIS, "matches", "inliers", "reason", "fov"]).round(4)
     reliable = table["rotation_degrees"].notna()
     truths = reliable.map({True: "true", False: "false"})
@@ -84,14 +59,30 @@ def write_motion(
     return {"pairs": len(table), "reliable": int(reliable.sum()), "unreliable": unreliable, "file": str(out)}
 
 
+def estimate_pairs(
+    views: Iterable[View | None], count: int, pairs: Sequence[Sequence[int]], solver: str = "five-point"
+) -> list[dict[str, object]]:
+    """The motion file's row for each pair of places among one sequence's ``count`` views."""
+    footage, windows = Footage(views, [*pairs, *sequential_links(count)]), defaultdict(list)
+    for place, pair in enumerate(pairs):
+        windows[min(pair) // _WINDOW].append(place)
+    rows = {}
+    for window, places in windows.items():
+        inside = {*range(window * _WINDOW - _OVERLAP, (window + 1) * _WINDOW + _OVERLAP)}
+        inside.update(*(pairs[place] for place in places))
+        scene = Scene(footage, [link for link in footage.matches if inside.issuperset(link)])
+        rows |= {place: _row(footage, scene, *pairs[place], solver=solver) for place in places}
+    return [rows[place] for place in range(len(pairs))]
+
+
 def _sequences(
-    manifest: pd.DataFrame, pairs: Pairs, fov: float | None, with_loops: bool
-) -> Iterator[tuple[np.ndarray, list[list[int]], Footage]]:
-    """For each sequence, the places of its pairs, their two views, and its footage."""
+    manifest: pd.DataFrame, pairs: Pairs, fov: float | None
+) -> Iterator[tuple[np.ndarray, list[list[int]], Iterator[View | None], int]]:
+    """For each sequence, the places of its pairs, their two views, and all its views with their number."""
     sequence = pd.factorize(manifest["sequence"])[0]
     groups = [np.asarray(places) for places in pd.Series(pairs.left).groupby(sequence[pairs.left]).indices.values()]
     members = pd.Series(sequence).groupby(sequence).indices
-    # Views that are in no pair still help to close loops.
+    # Views that are in no pair still help the reconstruction.
     used = [
         in_order(manifest, np.union1d(members[sequence[pairs.left[places[0]]]], pairs.right[places]))
         for places in groups
@@ -100,17 +91,40 @@ def _sequences(
         ends = np.column_stack(
             [pd.Index(rows).get_indexer(side[places]) for side in (pairs.left, pairs.right)]
         ).tolist()
-        yield places, ends, Footage(views, supporting_links(ends, len(rows)) if with_loops else ends)
+        yield places, ends, views, len(rows)
 
 
-def _row(footage: Footage, left: int, right: int, solver: str) -> dict[str, object]:
-    if not (footage.views[left] and footage.views[right]):
+def _row(footage: Footage, scene: Scene, left: int, right: int, solver: str) -> dict[str, object]:
+    if (link := (min(left, right), max(left, right))) not in footage.matches:
         return {"matches": 0, "inliers": 0, "reason": "an image cannot be read"}
-    is_plain = solver == "eight-point"
-    rays = footage.rays(left, right, calibrated=not is_plain)
-    found = estimate_rotation(*rays) if is_plain else footage.checked(left, right)
-    row = {"matches": len(rays[0]), "inliers": found.inliers, "reason": found.reason}
+    found, focal = _estimate(footage, scene, link, solver)
+    row = {"matches": len(footage.matches[link][0]), "inliers": found.inliers, "reason": found.reason}
     if found.rotation is None:
         return row
-    angle, lens = np.linalg.norm(found.rotation), footage.lens(left, calibrated=not is_plain)
-    return row | dict(zip(AXIS, found.rotation / angle, strict=True), rotation_degrees=np.degrees(angle), fov=lens.fov)
+    angle = np.linalg.norm(found.rotation)
+    axis = found.rotation / angle * np.sign(right - left) if angle else np.eye(3)[2]
+    return row | dict(zip(AXIS, axis, strict=True), rotation_degrees=np.degrees(angle), fov=fov_of(focal))
+
+
+def _estimate(footage: Footage, scene: Scene, link: Link, solver: str) -> tuple[Estimate, float]:
+    """A rotation and its focal length: from a reconstruction, or a turn of the camera, or else the two views alone."""
+    (inliers, pan), models = scene.verified[link], [model for model in scene.models if model.holds(*link)]
+    count, sure = int(inliers.sum()), next((model for model in models if not model.fault(*link)), None)
+    if solver == "five-point":
+        if sure:
+            return Estimate(Rotation.from_matrix(sure.rotation(*link)).as_rotvec(), count), sure.focal(link[0])
+        if pan:
+            return Estimate(pan.rotation, count), pan.zoom * footage.views[link[0]].guess
+    if models and not sure:
+        return Estimate(None, count, models[0].fault(*link)), 0
+    if not count:
+        return Estimate(None, 0, "too few matches" if len(inliers) < FEWEST_INLIERS else "too few matches agree"), 0
+    if not (sure or scene.focals.keys() >= set(link)):
+        return Estimate(None, count, UNSURE_LENS), 0
+    focals = [sure.focal(end) if sure else scene.focals[end] for end in link]
+    rays = footage.rays(link, focals)
+    found = recover((five_point if solver == "five-point" else eight_point)(*rays), *rays)
+    turn = None if found.rotation is None else Rotation.from_rotvec(found.rotation).as_matrix()
+    if sure and turn is not None and degrees_between(turn, sure.rotation(*link)) > RIVAL_DEGREES:
+        return Estimate(None, count, "it disagrees with the pairs around it"), 0
+    return found, focals[0]

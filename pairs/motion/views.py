@@ -1,4 +1,4 @@
-"""What motion takes from each image: its features, and what is known of its lens."""
+"""What motion takes from each image: its features, and what is known of its intrinsics."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -14,31 +14,51 @@ from pairs.errors import InputError, some
 from pairs.io.decoding import each_image
 from pairs.io.progress import warn
 from pairs.manifest import BOX, INTRINSICS, Source, boxes, column, has, image_names, normalise, number_frames
-from pairs.motion.calibration import Lens
 from pairs.motion.features import Features, find_features
 from pairs.readers.folders import FRAME_SCHEME
 
 _SHORTEST_FOCAL = 16  # below it lie millimetres, and 3,024 read as 3.024
 _FILM_DIAGONAL = float(np.hypot(36, 24))
-_EXIF_DOUBT = 0.04
+_USUAL_FOV = 45.0
 
 
 class View(NamedTuple):
-    """``size`` and ``centre`` are x then y, in pixels, and ``aspect`` is fx / fy. ``lens`` is None if unknown."""
+    """``size`` and ``centre`` are x then y, in pixels, and ``aspect`` is fx / fy.
+
+    ``focal`` is the stated focal length, or None. It is in halves of the longer side, as are ``pixel`` and ``centred``.
+    """
 
     features: Features
     size: tuple[int, int]
     centre: np.ndarray
     aspect: float
-    lens: Lens | None
+    focal: float | None
+    sequence: str = ""
 
     @property
-    def unit(self) -> float:
-        """The pixels in a ``Lens``'s unit of length."""
-        return max(self.size) / 2
+    def camera(self) -> object:
+        """Equal for views that share their intrinsics."""
+        return self.sequence, self.size, self.focal
+
+    @property
+    def guess(self) -> float:
+        """The focal length from which to start."""
+        return self.focal or focal_of(_USUAL_FOV)
+
+    @property
+    def pixel(self) -> float:
+        return 2 * self.features.pixel / max(self.size)
 
     def centred(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.centre) * (1, self.aspect) / self.unit
+        return 2 * (points - self.centre) * (1, self.aspect) / max(self.size)
+
+
+def focal_of(fov: float) -> float:
+    return float(1 / np.tan(np.radians(fov) / 2))
+
+
+def fov_of(focal: float) -> float:
+    return float(np.degrees(2 * np.arctan(1 / focal)))
 
 
 def as_footage(source: Source) -> Source:
@@ -77,10 +97,10 @@ def views_of(
         found = found._replace(points=found.points + np.maximum(cut[:2] if cut else 0, 0))
         centre = stated.fillna({"cx": (image.width - 1) / 2, "cy": (image.height - 1) / 2})[["cx", "cy"]].to_numpy()
         if pd.notna(stated["fx"]):
-            return View(
-                found, image.size, centre, stated["fx"] / stated["fy"], Lens(2 * stated["fx"] / max(image.size))
-            )
-        return View(found, image.size, centre, 1, Lens.of(stated["fov"]) if pd.notna(stated["fov"]) else _exif(image))
+            aspect, focal = stated["fx"] / stated["fy"], 2 * stated["fx"] / max(image.size)
+        else:
+            aspect, focal = 1, focal_of(stated["fov"]) if pd.notna(stated["fov"]) else _exif(image)
+        return View(found, image.size, centre, aspect, focal, table["sequence"].iloc[place])
 
     def readable(view: View | InputError) -> View | None:
         if isinstance(view, InputError):
@@ -97,11 +117,11 @@ def views_of(
         warn(problem)
 
 
-def _exif(image: Image.Image) -> Lens | None:
+def _exif(image: Image.Image) -> float | None:
     millimetres = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
     if not isinstance(millimetres, int) or millimetres <= 0:
         return None
-    return Lens(2 * millimetres / _FILM_DIAGONAL * np.hypot(*image.size) / max(image.size), _EXIF_DOUBT)
+    return 2 * millimetres / _FILM_DIAGONAL * np.hypot(*image.size) / max(image.size)
 
 
 def _stated_lenses(manifest: pd.DataFrame, fov: float | None) -> pd.DataFrame:

@@ -4,47 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import ExifTags, Image
-from scipy.spatial.transform import Rotation
 
+from benchmarks.motion import read_truth
 from pairs.errors import InputError
 from pairs.manifest import QUATERNION
 from pairs.motion.file import read_motion
-from pairs.motion.two_view import estimate_rotation
 from pairs.readers import read_source
 from pairs.render import render
 from pairs.rotations import PairRotations, camera_axes, degrees_between, orientations
 from pairs.schemes import Pairs
 from tests.toys import save, stone, tiny
-
-PIXEL = 1 / 400
-
-
-def views(rng, turn, depth=1.0, count=150, wrong=50):
-    """Rays to points on an object four units away, before and after a turn, with noise and some wrong matches."""
-    points = rng.uniform(-1, 1, (count, 3)) * (1, 1, depth)
-    left, right = (one + np.array([0, 0, 4]) for one in (points, turn.apply(points)))
-    right[:wrong] = rng.permutation(right[:wrong])
-    return [one / one[:, 2:] + rng.normal(0, 0.25 * PIXEL, one.shape) * (1, 1, 0) for one in (left, right)]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_known_rotation_is_recovered_among_wrong_matches(seed):
-    rng = np.random.default_rng(seed)
-    axis = rng.normal(size=3) * (1, 1, 0.3)
-    turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rng.uniform(10, 30), degrees=True)
-    found = estimate_rotation(*views(rng, turn), PIXEL)
-    assert np.degrees((Rotation.from_rotvec(found.rotation) * turn.inv()).magnitude()) < 1
-    assert 90 < found.inliers < 110
-
-
-@pytest.mark.parametrize(
-    ("degrees", "scene", "reason"),
-    [(20, {"depth": 0}, "plane"), (0.2, {}, "hardly"), (20, {"count": 9}, "too few"), (20, {"wrong": 150}, "too few")],
-)
-def test_what_determines_no_rotation_gets_none(degrees, scene, reason):
-    turn = Rotation.from_euler("y", degrees, degrees=True)
-    found = estimate_rotation(*views(np.random.default_rng(0), turn, **scene), PIXEL)
-    assert found.rotation is None and reason in found.reason
 
 
 def test_rotations_from_angles_wrap():
@@ -88,9 +57,10 @@ def test_a_still_background_does_not_outvote_the_object(ring, tmp_path, command)
         pixels = np.where(np.asarray(Image.open(row.mask))[..., None] > 0, Image.open(row.path), room[..., None])
         manifest.loc[row.Index, "path"] = str(save(tmp_path / f"photos/stone/{row.Index}.png", pixels))
     arguments = "motion", tmp_path / "photos", "--scheme", "gaps:1", "--out", tmp_path / "m.csv"
-    assert "Assuming a field of view" in command(*arguments, "--solver", "eight-point")[2]
+    assert command(*arguments, "--solver", "eight-point")[0] == 0
+    assert np.nanmax(errors(tmp_path / "m.csv", manifest)) < 3
     assert "Did you mean 'five-point'" in command(*arguments, "--solver", "fivepoint")[2]
-    assert "Assuming" not in command(*arguments, "--fov", 28)[2]
+    assert command(*arguments, "--fov", 28)[0] == 0
     assert errors(tmp_path / "m.csv", manifest).max() < 3
 
 
@@ -123,7 +93,6 @@ def test_two_boxes_of_one_image_are_two_objects(ring, tmp_path, command):
 
 
 def test_a_reconstruction_is_upright_and_leaves_a_stranger_out(ring, tmp_path, command):
-    pytest.importorskip("pycolmap")
     manifest = read_source(ring).manifest[:7]
     pd.DataFrame({"path": manifest["path"], "object": "stone"}).to_csv(tmp_path / "frames.csv", index=False)
     code, out, err = command("motion", tmp_path / "frames.csv", "--reconstruct", "--out", tmp_path / "o.csv", "--json")
@@ -140,6 +109,12 @@ def test_where_a_wall_has_most_of_foxs_matches_no_reliable_pair_is_wrong(real, t
     assert command("motion", tmp_path / "frames.csv", "--scheme", "gaps:1,2", "--out", tmp_path / "m.csv")[0] == 0
     off = errors(tmp_path / "m.csv", manifest)
     assert np.isfinite(off).mean() > 0.5 and np.nanmax(off) < 3
+
+
+def test_most_of_the_apples_pairs_are_reliable_and_none_of_those_is_wrong(real, tmp_path, command):
+    assert command("motion", real / "apple", "--out", tmp_path / "m.csv")[0] == 0
+    off = errors(tmp_path / "m.csv", read_truth(real / "apple"))
+    assert len(off) == 53 and np.isfinite(off).mean() >= 0.5 and np.nanmax(off) < 3
 
 
 def test_blank_and_broken_images_are_unreliable_and_cannot_train(tmp_path, command):
