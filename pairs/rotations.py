@@ -11,7 +11,7 @@ has intrinsics, and they are converted each time that they are used.
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,6 @@ from scipy.spatial.transform import Rotation
 
 from pairs.errors import InputError
 from pairs.manifest import BOX, QUATERNION, column, has, quaternion_matrices
-
-if TYPE_CHECKING:
-    from pairs.schemes import Pairs
 
 # A continuous symmetry is sampled every degree.
 CONTINUOUS_ORDER = 360
@@ -171,13 +168,24 @@ def _turn(text: str) -> tuple[np.ndarray, int]:
     raise InputError(f"'{text.strip()}' is no symmetry. Write an axis and an order, as in z:4, z:inf or 0 1 1:2.")
 
 
+class _Pairs(Protocol):
+    """What is needed here of ``pairs.schemes.Pairs``, whose module imports this one."""
+
+    @property
+    def left(self) -> np.ndarray: ...
+    @property
+    def right(self) -> np.ndarray: ...
+    @property
+    def rotation(self) -> np.ndarray | None: ...
+
+
 class PairRotations:
     """``rotations(left, right)`` gives (pairs, 3, 3) matrices for some of ``pairs``, NaN where unknown.
 
     They are the pairs' own if they come from a motion file, and otherwise follow from ``camera_axes``.
     """
 
-    def __init__(self, manifest: pd.DataFrame, pairs: "Pairs") -> None:
+    def __init__(self, manifest: pd.DataFrame, pairs: _Pairs) -> None:
         self._axes, self._measured, self._rows = camera_axes(manifest), pairs.rotation, len(manifest)
         self._facing = _facing_boxes(manifest) if pairs.rotation is not None else np.empty(0)
         self._places = None if pairs.rotation is None else pd.Index(pairs.left * self._rows + pairs.right)

@@ -72,6 +72,7 @@ def other_meanings(path: Path, table: pd.DataFrame) -> tuple[list[str], list[str
 
     A group means something else if most of its rows break its rule. Otherwise a row that does is an error.
     """
+    _refuse_thousands(path, table)
     foreign, problems = [], []
     for group, (holds, rule) in _RULES.items():
         present = [name for name in group if name in table]
@@ -89,6 +90,20 @@ def other_meanings(path: Path, table: pd.DataFrame) -> tuple[list[str], list[str
         elif not good.all():
             raise InputError(f"{path}, row {some(good.index[~good])}: {rule}.")
     return foreign, problems
+
+
+def _refuse_thousands(path: Path, table: pd.DataFrame) -> None:
+    """1,200 and 1.200 pixels are over a thousand in one country and about one in the next, unless other cells tell."""
+    for mark in ".,":
+        columns = [table[name].dropna().astype(str) for name in (*BOX, "fx", "fy", "cx", "cy") if name in table]
+        if not (marked := [cells[cells.str.contains(mark, regex=False)] for cells in columns]):
+            return
+        cells = pd.concat(marked)
+        if len(cells) and cells.str.fullmatch(rf"-?[1-9][{mark}]\d{{3}}([.,]\d+)?").all():
+            raise InputError(
+                f"{path}, row {some(cells.index.unique())} ('{cells.iloc[0]}'): write pixels without a thousands "
+                "separator."
+            )
 
 
 def _refuse_sizes(path: Path, cells: pd.DataFrame) -> None:

@@ -102,6 +102,8 @@ def test_boxes_that_are_shares_of_the_upright_image_become_pixels(tmp_path):
         ("x0,y0,x1,y1", ["0,0,30,90", "30,0,30,90", "60,0,30,90"], "row 3, 4: .*width and height"),
         ("x0,y0,x1,y1", ["0.2,0.5,0.3,0.9", "0.5,0.5,0.3,0.9"], "row 3: .*width and height"),
         ("x,y,width,height", ["0,0,30,90", "30,0,30,90"], "'x', 'y', 'width', 'height' cannot be read as a box"),
+        ("x0,y0,x1,y1", ['0,"1,020",30.5,"1,220"'], "row 2 .*thousands"),
+        ("x0,y0,x1,y1", ["0,0,9,9", "0,1.020,30,1.220"], "row 3 .*thousands"),
         ("bbox", ['"[0,0,30,90]"', '"[30,0,30,90]"'], "'bbox' cannot be read as a box"),
     ],
 )
