@@ -1,6 +1,7 @@
 """The views that a source brings, under the names that they get in the gallery."""
 
 import os
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -107,9 +108,10 @@ class Incoming:
         """The rows that were named by their paths and are in the gallery already, with the name that each has there."""
         if not self._named_after:
             return {}
-        owners = defaultdict(set)
+        owners, file_names = defaultdict(set), set(map(posixpath.basename, self._origins))
         for source, name in store.sources():
-            owners[os.path.realpath(source)].add(name)
+            if posixpath.basename(source) in file_names:
+                owners[os.path.realpath(source)].add(name)
         kept, doubtful = {}, {}
         for row, (name, origin) in enumerate(zip(self._names, self._origins, strict=True)):
             if name in self._named_after and (old := owners.get(os.path.realpath(origin))):
@@ -186,8 +188,8 @@ def _check_same_object(name: Name, place: Path, views: list[View]) -> None:
         return
     is_weak = place.is_file() or is_counter(name.bare)
     if rival := next((home for home in sorted(homes) if is_weak or home.parent == place.parent.parent), None):
+        format = "images" if place.is_file() else "folders" if name.category else "objects"
         raise InputError(
-            f"The gallery has '{views[0].object}' from {rival}, and {place} may be another object. Give its name with "
-            f"--object, or add the folder that holds both. To join objects of the same name, pass --format "
-            f"{'images' if place.is_file() else 'folders' if name.category else 'objects'}."
+            f"The gallery has '{views[0].object}' from {rival}, and {place} may be another object. Say which it is "
+            f"with --object NAME. If a whole folder's objects are to join those of their names, pass --format {format}."
         )

@@ -36,13 +36,15 @@ def without_masks(listing: Listing) -> tuple[Listing, dict[str, str], list[str]]
     masks, depths = {}, []
     for file in doubtful:
         stem = file.rpartition(".")[0]
-        if found := re.fullmatch(r"(.*)[-_.](mask|depth)()|(.*)/(mask|depth)s?(/[^/]*)", stem, re.IGNORECASE):
+        if found := re.fullmatch(r"(.*)_(mask|depth)()|(.*)/(mask|depth)s?(/[^/]*)", stem, re.IGNORECASE):
             start, kind, end = (part for part in found.groups() if part is not None)
             if kind.lower() == "mask":
                 masks |= dict.fromkeys(images.get(start + end, ()), file)
             elif start + end in images:
                 depths.append(file)
     problems = [f"Left out as depth maps: {some(depths)}."] if depths else []
+    if lossy := sorted({file for file in masks.values() if file.lower().endswith((".jpg", ".jpeg"))}):
+        problems.append(f"Taken as masks: {some(lossy)}. Rename any that is a photograph, such as of a face mask.")
     return _without(listing, {*masks.values(), *depths}), masks, problems
 
 

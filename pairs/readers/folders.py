@@ -33,7 +33,7 @@ def read_any(listing: Listing) -> Source:
     if depth == 1 and split is not None and not filmed:
         return read(listing, "classes")
     if depth == 2 and not filmed and all(map(words.is_take, folders.str[1].dropna().unique())):
-        return read(listing, "objects")  # milk/images/ or milk/front/
+        return read(listing, "objects" if split is None else "classes")  # milk/images/ or milk/front/
     source = read(listing, "objects" if depth == 1 else "folders")
     notes = {
         (1, False): "Each folder is taken as one object. If each is a class of many objects, pass --format classes.",

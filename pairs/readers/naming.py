@@ -64,6 +64,7 @@ class Namer:
                 labels[file] = _label(file.stem, file, named) if is_category else _label(home.name, home, named[:-1])
         for folder, files in loose.items():
             labels |= self._loose_labels(folder, files)
+        _check_categories(labels.values())
         self._note_doubts(labels)
         return {file.as_posix(): label for file, label in labels.items()}
 
@@ -74,14 +75,14 @@ class Namer:
         """Those from the root down to ``folder`` that name a category or an object."""
         named: list[Path] = []
         for one in self._below_root(folder):
-            beside = self._subfolders[one.parent] - {one.name}
+            beside = self._subfolders[one.parent]
             if is_counter(one.name):
-                has_owner = bool(named or self._owner(one.parent))
-                is_name = not (len(named) > 1 or (has_owner and int(one.name) <= 1 and not beside))
-            elif words.words_of(one.name) & words.SIDES:  # top/ beside shirt/ is a garment
-                is_name = words.is_name(one.name) or any(map(words.is_name, beside))
+                is_only_take = int(one.name) <= 1 and len(beside) == 1 and (named or self._owner(one.parent))
+                is_name = not (len(named) > 1 or is_only_take)
+            elif words.is_name(one.name):
+                is_name = one not in self._splits
             else:
-                is_name = words.is_name(one.name) and one not in self._splits
+                is_name = words.may_be_name(one.name) and any(map(words.is_name, beside))
             named += [one] * is_name
         return named
 
@@ -151,6 +152,18 @@ class Namer:
 
 def _label(name: str, named_after: Path, above: list[Path]) -> Label:
     return Label(name, above[-1].name if above else None, named_after)
+
+
+def _check_categories(labels: Iterable[Label]) -> None:
+    homes: dict[str, dict[str | None, Path]] = defaultdict(dict)
+    for label in labels:
+        homes[label.object][label.category] = label.named_after
+    for name, places in homes.items():
+        if None in places and len(places) > 2:
+            raise InputError(
+                f"'{name}' is in several categories and also in none, so it is unclear which are one object: "
+                f"{some(places.values())}. Give one of these folders at a time."
+            )
 
 
 def _has_own_name(file: Path, folder: str) -> bool:

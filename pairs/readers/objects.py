@@ -53,12 +53,12 @@ def read_objects(
     found, mesh_files = _views_and_meshes(path, format, options, meshes)
     table = pd.concat([found.manifest, pd.DataFrame({"path": mesh_files}, dtype="object")], ignore_index=True)
     table = table.assign(**{name: column(table, name).astype("object") for name in ("object", "category")})
+    # A manifest, a dataset, a capture and a layout that was asked for name their own views.
+    is_plain = found.format in FOLDER_FORMATS and format in (None, "images", "videos")
     if object is not None:
         table = table.assign(object=object, category=None)
-    elif (chosen := _named_by_path(table, found.format, format)).any():
+    elif (chosen := table["path"].isin(mesh_files) | is_plain).any():
         files = table["path"][chosen]
-        if found.format in _CAPTURES:  # a frame's own name says nothing
-            files = files.map(lambda file: file if is_mesh(file) else f"{posixpath.dirname(file)}/frame.png")
         namer = Namer(files, _root(path, files), path)
         labels = namer.by_file() if format == "images" else namer.by_path()
         labels |= {file: Label(Path(file).stem, None, Path(file)) for file in mesh_files if _is_bop_model(file)}
@@ -83,8 +83,8 @@ def _views_and_meshes(path: Path, format: str | None, options: Options, meshes: 
     else:
         listing = Listing(path, path.parent.as_posix(), [path.as_posix()])
     mesh_files, problems = find_meshes(listing) if meshes else ([], [])
-    is_table = format in ("manifest", *TABLE_READERS) or options.columns
-    if is_table or not (is_plain_folder(path) or is_image(path.name) or mesh_files or problems):
+    is_listed = is_plain_folder(path) if path.is_dir() else is_image(path.name) or mesh_files or problems
+    if not is_listed or format in ("manifest", *TABLE_READERS) or options.columns:
         found = read_images(path, format, options)
     elif (mesh_files or problems) and (bare := without_textures(listing))[0].media.empty:
         if not mesh_files:
@@ -98,21 +98,12 @@ def _views_and_meshes(path: Path, format: str | None, options: Options, meshes: 
         if made := [file for file in mesh_files if not captures.isdisjoint(Path(file).parents)]:
             problems.append(f"Left out, because a capture's mesh need not be turned as its cameras are: {some(made)}.")
             mesh_files = [file for file in mesh_files if file not in made]
-    return found.with_rows(found.manifest, *problems), mesh_files
+    listed = set(found.manifest["path"])
+    return found.with_rows(found.manifest, *problems), [file for file in mesh_files if file not in listed]
 
 
 def _capture(frame: Path) -> Path:
     return frame.parent if words.is_name(frame.parent.name) else frame.parent.parent
-
-
-def _named_by_path(table: pd.DataFrame, found: str, asked: str | None) -> pd.Series:
-    """The rows that neither a manifest, a dataset's file names nor a layout that was asked for has named."""
-    if found in FOLDER_FORMATS and asked in (None, "images", "videos"):
-        return pd.Series(True, table.index)
-    chosen = table["path"].map(is_mesh).astype(bool)
-    if found in _CAPTURES:  # as in mug/colmap/
-        chosen |= ~table["object"].fillna("").map(lambda name: words.is_name(posixpath.basename(name))).astype(bool)
-    return chosen
 
 
 def _root(source: Path, files: pd.Series) -> Path:

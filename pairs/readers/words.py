@@ -16,9 +16,11 @@ _CONTAINERS = _words(
     "meshes models mesh colmap nerf nerfstudio"
 )
 _TAKES = _words("take takes view session seq sequence shoot shot capture cam video clip turntable angle")
+_THINGS_UNLESS_NUMBERED = _words("cam clip shot angle")
+_ALSO_THINGS = SIDES | _TAKES | _words("frames pictures clips shots mesh models raw crops desktop documents parts")
 # Folders that hold many objects, so that a folder above them does not name what lies in them.
 _COLLECTIONS = _words(
-    "studio catalog catalogue products items objects skus parts packshots gallery inventory stock references "
+    "studio catalog catalogue products items objects skus parts packshots gallery inventory references "
     "data dataset downloads desktop documents tmp temp uploads incoming inbox new more extra batch dcim"
 )
 _OF_A_PICTURE = (
@@ -78,6 +80,8 @@ def is_container(folder: str) -> bool:
 
 def is_take(folder: str) -> bool:
     """Whether a folder holds some of one object's views, as ``images``, ``front``, ``take2`` or a date does."""
+    if folder.lower() in _THINGS_UNLESS_NUMBERED:
+        return False
     return is_container(folder) or _is_made_of(folder, SIDES | _TAKES | _CONTAINERS) or bool(_DATE.fullmatch(folder))
 
 
@@ -86,6 +90,11 @@ def is_collection(folder: str) -> bool:
     return _is_made_of(folder, _COLLECTIONS | _CONTAINERS | {"product", "my", "all"}) and not (
         is_container(folder) or _is_made_of(folder, frozenset({"product", "all"}))
     )
+
+
+def may_be_name(folder: str) -> bool:
+    """Whether things are called so too: beside ``shirt``, ``top`` is a garment and no view."""
+    return _is_made_of(folder, _ALSO_THINGS)
 
 
 @lru_cache(maxsize=4096)

@@ -13,6 +13,7 @@ from natsort import natsorted
 from pairs.errors import InputError, some
 from pairs.io.files import walk
 from pairs.io.progress import progress, warn
+from pairs.media import CAD_SUFFIXES
 from pairs.render.formats import gltf, obj, scans
 from pairs.render.formats.surface import Companions, Surface, opaque_pixels
 from pairs.render.parts import Part, centred, to_linear
@@ -22,7 +23,6 @@ MAX_BYTES, MAX_FACES = 500 * 10**6, 3_000_000
 USUAL_UP = {".obj": "y", ".glb": "y", ".gltf": "y", ".ply": "z", ".stl": "z"}
 UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
 _READERS = {".obj": obj.read, ".glb": gltf.read, ".gltf": gltf.read, ".ply": scans.read_ply, ".stl": scans.read_stl}
-_UNREAD = (".step", ".stp", ".iges", ".igs", ".fbx", ".dae", ".3ds", ".3mf", ".off", ".blend", ".usdz")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def find_meshes(folder: Path, up: str | None) -> list[MeshFile]:
     if not found:
         raise InputError(f"--meshes {folder} holds no mesh. Their names must end in {' '.join(USUAL_UP)}.")
     stems = {mesh.path.with_suffix("") for mesh in found.values()}
-    if unread := [file for file in files if file.suffix.lower() in _UNREAD and file.with_suffix("") not in stems]:
+    if unread := [file for file in files if file.suffix.lower() in CAD_SUFFIXES and file.with_suffix("") not in stems]:
         warn(f"Left out: {some(unread, 10)}. Export them as one of {' '.join(USUAL_UP)}.")
     return list(found.values())
 

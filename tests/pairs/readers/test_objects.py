@@ -74,6 +74,7 @@ def test_a_name_does_not_depend_on_the_products_beside_it(seed):
         {"acme/1.png": "1", "acme/4711.png": "4711"},
         {"acme/images/milk.jpg": "milk", "acme/images/p1.jpg": "p1"},
         {"acme/1/front.jpg": "1", "acme/2/front.jpg": "2"},
+        {"acme/cam/1.jpg": "cam", "acme/clips/1.jpg": "clips", "acme/clip2/1.jpg": "clip2", "acme/ape/1.jpg": "ape"},
         {"acme/top/1.jpg": "top", "acme/shirt/1.jpg": "shirt"},
         {
             "acme/cup/1/a.jpg": "cup:cup/1",
@@ -114,6 +115,17 @@ def test_a_layout_that_is_asked_for_is_followed():
     make("in/milk/kitchen/1.jpg", "in/milk/garden/1.jpg")
     assert set(named("in").values()) == {"milk:kitchen", "milk:garden"}
     assert set(named("in", "objects").values()) == {"milk"}
+
+
+def test_a_name_in_several_categories_and_in_none_is_refused():
+    make("in/red/cup/1.jpg", "in/blue/cup/1.jpg", "in/cup/1.jpg")
+    with pytest.raises(InputError, match="one of these folders at a time"):
+        named("in")
+
+
+def test_a_manifest_names_the_meshes_that_it_lists():
+    make("in/a.stl", "in/b.stl", **{"in/manifest.csv": "path,object\na.stl,bolt\n"})
+    assert named("in") == {"in/a.stl": "bolt", "in/b.stl": "b"}
 
 
 def test_doubtful_readings_are_said():
@@ -206,6 +218,7 @@ def test_real_folders(real):
         ("ycb", 5, "mug"),
         ("ycb/mug/textured.obj", 1, "mug"),
         ("fox/images", 1, "fox"),
+        ("linemod/renders", 5, "cam"),
         ("apple", 1, "apple"),
     ]:
         objects = set(read_objects(real / folder, meshes=True).manifest["object"])
