@@ -55,7 +55,8 @@ def thumbnail(image: Image.Image, side: int, box: Box | None = None) -> Thumbnai
     across, down = (max(1, whole // small // 2) for whole, small in zip(upright.size, opaque.size, strict=True))
     width, height = upright.size[0] / across, upright.size[1] / down
     reduced = Image.new("RGB", (int(np.ceil(width)), int(np.ceil(height))))
-    top = max(np.max(tile) for _, tile in _Upright(image).tiles()) if image.mode.startswith("I") else None
+    is_deep = image.mode.startswith("I")
+    top = max(np.asarray(tile).max() for _, tile in _Upright(image).tiles()) if is_deep else None
     for (x, y), tile in upright.tiles(across, down):
         reduced.paste(images.to_rgb(tile, top).reduce((across, down)), (x // across, y // down))
     small = reduced.resize(opaque.size, Image.Resampling.BICUBIC, (0, 0, width, height))
