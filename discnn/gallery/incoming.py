@@ -109,9 +109,9 @@ class Incoming:
         if not self._named_after:
             return {}
         owners, file_names = defaultdict(set), set(map(posixpath.basename, self._origins))
-        for source, name in store.sources():
+        for source, owner in store.sources():
             if posixpath.basename(source) in file_names:
-                owners[os.path.realpath(source)].add(name)
+                owners[os.path.realpath(source)].add(owner)
         kept, doubtful = {}, {}
         for row, (name, origin) in enumerate(zip(self._names, self._origins, strict=True)):
             if name in self._named_after and (old := owners.get(os.path.realpath(origin))):

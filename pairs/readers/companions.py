@@ -33,7 +33,8 @@ def without_masks(listing: Listing) -> tuple[Listing, dict[str, str], list[str]]
         homes = [folder, *[posixpath.dirname(folder)] * words.is_container(posixpath.basename(folder))]
         for key in {f"{home}/{one}" for home in homes for one in (name, name.rpartition(".")[0])}:
             images[key].append(file)
-    masks, depths = {}, []
+    masks: dict[str, str] = {}
+    depths = []
     for file in doubtful:
         stem = file.rpartition(".")[0]
         if found := re.fullmatch(r"(.*)_(mask|depth)()|(.*)/(mask|depth)s?(/[^/]*)", stem, re.IGNORECASE):

@@ -52,7 +52,8 @@ class Namer:
 
     def by_path(self) -> dict[str, Label]:
         labels: dict[Path, Label] = {}
-        homed, loose = defaultdict(list), defaultdict(list)
+        homed: dict[Path, list[Path]] = defaultdict(list)
+        loose: dict[Path, list[Path]] = defaultdict(list)
         for file in self._files:
             named = self._named[file.parent]
             (homed[named[-1]] if named else loose[file.parent]).append(file)
@@ -66,6 +67,7 @@ class Namer:
             labels |= self._loose_labels(folder, files)
         _check_categories(labels.values())
         self._note_doubts(labels)
+        self._note_joined(labels)
         return {file.as_posix(): label for file, label in labels.items()}
 
     def _below_root(self, folder: Path) -> list[Path]:
@@ -148,6 +150,17 @@ class Namer:
                 f"Each of these files is taken as an object: {some(split, 4)}. If some are views of one object, put "
                 "them in a folder that has its name."
             )
+
+    def _note_joined(self, labels: dict[Path, Label]) -> None:
+        """Say where folders with different names above them, as of two brands, give one object."""
+        ways: dict[tuple[str, str | None], dict[tuple[str, ...], Path]] = defaultdict(dict)
+        for file, label in labels.items():
+            above = tuple(one.name for one in self._named[file.parent] if one != label.named_after)
+            ways[label.object, label.category][above] = label.named_after
+        for (name, category), places in ways.items():
+            places |= ways.get((name, None), {}) if category else {}
+        if joined := [" = ".join(map(str, places.values())) for places in ways.values() if len(places) > 1]:
+            self.problems.append(f"These are taken as one object each: {some(joined, 2)}. Rename any that differ.")
 
 
 def _label(name: str, named_after: Path, above: list[Path]) -> Label:

@@ -131,6 +131,8 @@ def test_a_manifest_names_the_meshes_that_it_lists():
 def test_doubtful_readings_are_said():
     make("a/dairy/milk.jpg", "a/dairy/cream.jpg", "b/pad_front.jpg", "b/pad_rear.jpg", "c/1.jpg", "c/2.jpg")
     assert "dairy" in said("a") and "pad_rear.jpg" in said("b") and "views of 'c'" in said("c")
+    make("d/arla/dairy/milk/1.jpg", "d/valio/dairy/milk/1.jpg", "e/red/cup/1.jpg", "e/cup/1.jpg")
+    assert "one object each" in said("d") and "one object each" in said("e") and not said("d/arla")
     assert named("a", "images")["a/dairy/milk.jpg"] == "dairy:milk"
 
 
