@@ -20,10 +20,8 @@ MAX_STANDARD_ERROR = 1.0  # of a reliable rotation, in degrees
 RIVAL_DEGREES = 2.0
 TWO_ROTATIONS = "two rotations fit equally well"
 OPEN_ANGLE = "the matches leave the angle open"
-# A rival must be worse by this many variances: three standard deviations.
-_RIVAL_MARGIN = 9.0
-_LEAST_NOISE_PIXELS = 0.15
-_FLAT_SHARE = 0.8
+# This many wrong matches may fit by chance, so no verdict may rest on so few.
+_LUCKY_MATCHES = 3
 _TRIED_DEGREES = (-30, -10, 10, 30)
 
 
@@ -39,7 +37,6 @@ class _Fit(NamedTuple):
     cost: float
     motion: np.ndarray
     inliers: np.ndarray
-    noise: float
     standard_error: float
 
 
@@ -62,10 +59,11 @@ def recover(essential: np.ndarray, left: np.ndarray, right: np.ndarray, pixel: f
     count, ends = int(best.inliers.sum()), (left[best.inliers], right[best.inliers])
     if count < max(2 * FEWEST_INLIERS, len(left) / 4):
         return Estimate(None, count, "too few matches agree")
-    if _share_on_a_plane(ends[0][:, :2], ends[1][:, :2], 2 * INLIER_PIXELS * pixel) > _FLAT_SHARE:
+    off_plane = count - _on_a_plane(ends[0][:, :2], ends[1][:, :2], 2 * INLIER_PIXELS * pixel)
+    if off_plane < max(FEWEST_INLIERS, count / 5):
         return Estimate(None, count, "the matches lie on a plane, or the view hardly changes")
     rotation = _in_front(best.motion, *ends)
-    close = (rival for rival in rivals if rival.cost < best.cost + _RIVAL_MARGIN * best.noise**2)
+    close = (rival for rival in rivals if rival.cost < best.cost + _LUCKY_MATCHES * INLIER_PIXELS**2)
     if any(np.degrees((_in_front(one.motion, *ends) * rotation.inv()).magnitude()) > RIVAL_DEGREES for one in close):
         return Estimate(None, count, TWO_ROTATIONS)
     if not best.standard_error < MAX_STANDARD_ERROR:
@@ -73,12 +71,12 @@ def recover(essential: np.ndarray, left: np.ndarray, right: np.ndarray, pixel: f
     return Estimate(rotation.as_rotvec(), count)
 
 
-def _share_on_a_plane(left: np.ndarray, right: np.ndarray, reach: float) -> float:
-    """By the refined homography. The mask that OpenCV 4.11 returns is that of a sample of four, and has fewer."""
+def _on_a_plane(left: np.ndarray, right: np.ndarray, reach: float) -> int:
+    """By the refined homography. The mask that OpenCV 4.11 returns is that of a sample of four."""
     homography = cv2.findHomography(left, right, cv2.RANSAC, reach)[0]
     if homography is None:
-        return 0.0
-    return float((np.linalg.norm(cv2.perspectiveTransform(left[None], homography)[0] - right, axis=1) <= reach).mean())
+        return 0
+    return int((np.linalg.norm(cv2.perspectiveTransform(left[None], homography)[0] - right, axis=1) <= reach).sum())
 
 
 def _essential(motion: np.ndarray) -> np.ndarray:
@@ -115,10 +113,12 @@ def _fit(motion: np.ndarray, left: np.ndarray, right: np.ndarray, inliers: np.nd
         solved = least_squares(errors, motion, loss="soft_l1", f_scale=INLIER_PIXELS / 2, args=(inliers,), max_nfev=30)
         motion, distances = solved.x, np.abs(errors(solved.x, np.ones_like(inliers))[:-1])
         inliers = distances < INLIER_PIXELS
-    noise = max(float(np.sqrt((distances[inliers] ** 2).sum() / max(inliers.sum() - 5, 1))), _LEAST_NOISE_PIXELS)
-    covariance = np.linalg.inv(solved.jac.T @ solved.jac + 1e-9 * np.eye(6))
+    slopes = solved.jac[:-1]
+    leverage = (slopes @ np.linalg.pinv(solved.jac.T @ solved.jac) * slopes).sum(axis=1)
+    jacobian = np.delete(solved.jac, leverage.argsort()[-_LUCKY_MATCHES:], axis=0)
+    covariance = np.linalg.inv(jacobian.T @ jacobian + 1e-9 * np.eye(6))
     standard_error = np.degrees(NOISE_PIXELS * np.sqrt(abs(np.trace(covariance[:3, :3]))))
-    return _Fit(float((distances.clip(max=INLIER_PIXELS) ** 2).sum()), motion, inliers, noise, standard_error)
+    return _Fit(float((distances.clip(max=INLIER_PIXELS) ** 2).sum()), motion, inliers, standard_error)
 
 
 def _in_front(motion: np.ndarray, left: np.ndarray, right: np.ndarray) -> Rotation:

@@ -76,6 +76,7 @@ def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: boo
         ba_local_max_refinements=1,
         mapper={
             "abs_pose_min_num_inliers": FEWEST_INLIERS,
+            "init_max_error": MAX_ERROR_PIXELS / 2,  # a looser bound can start from a wrong motion
             "abs_pose_max_error": 2 * MAX_ERROR_PIXELS,
             "filter_max_reproj_error": MAX_ERROR_PIXELS,
         },
@@ -85,7 +86,7 @@ def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: boo
         with pycolmap.Database.open(file := Path(scratch, "matches.db")) as database:
             _store(database, footage, links)
         found = pycolmap.incremental_mapping(file, scratch, scratch, options).values()
-    models = [Model(one, hold_focal) for one in found if one.num_reg_images() >= _FEWEST_VIEWS]
+    models = [Model(one, hold_focal) for one in found if one.num_reg_images() >= _FEWEST_VIEWS and one.points3D]
     return sorted((one for one in models if len(one.images) >= _FEWEST_VIEWS), key=lambda one: -len(one.images))
 
 

@@ -18,11 +18,11 @@ from pairs.motion.epipolar import (
 from pairs.motion.verification import MAX_ERROR_PIXELS
 from pairs.rotations import degrees_between
 
-_MAX_FOCAL_ERROR = 0.1
+_MAX_FOCAL_ERROR = 0.05
 UNSURE_LENS = "the focal length is not known well enough"
 _FEWEST_POINTS = 2 * FEWEST_INLIERS
 # A mirror image that is this far off before its adjustment is no rival. After it, it must be this much worse.
-_HOPELESS_PIXELS, _RIVAL_COST_RATIO = 10.0, 1.2
+_HOPELESS_PIXELS, _RIVAL_COST_RATIO = 50.0, 1.2
 
 
 class Model:

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from pairs.motion.epipolar import FEWEST_INLIERS, INLIER_PIXELS
 
 _MOST_ZOOM = 4.0
+_SLACK = 1.25  # how much worse than the homography a rotation may fit
 
 
 class Pan(NamedTuple):
@@ -22,8 +23,9 @@ class Pan(NamedTuple):
 
 
 def find_pan(left: np.ndarray, right: np.ndarray, pixel: float) -> Pan | None:
-    """The commonest homography between (matches, 3) rays with z = 1, if a rotation and a focal length explain it."""
-    _, mask = cv2.findHomography(left[:, :2], right[:, :2], cv2.USAC_DEFAULT, INLIER_PIXELS * pixel, maxIters=300)
+    """The commonest homography between (matches, 3) rays, if a rotation and a focal length fit as well."""
+    reach = 2 * INLIER_PIXELS
+    homography, mask = cv2.findHomography(left[:, :2], right[:, :2], cv2.USAC_DEFAULT, reach * pixel, maxIters=300)
     if mask is None or (flat := mask.ravel() > 0).sum() < FEWEST_INLIERS:
         return None
 
@@ -35,7 +37,10 @@ def find_pan(left: np.ndarray, right: np.ndarray, pixel: float) -> Pan | None:
     start = [*Rotation.align_vectors(right[flat], left[flat])[0].as_rotvec(), 0]
     fit = least_squares(errors, start, method="lm", args=(flat,), max_nfev=50)
     distances = np.linalg.norm(errors(fit.x, slice(None)).reshape(-1, 2), axis=1)
-    if not np.median(distances[flat]) < INLIER_PIXELS / 2:
+    best = (
+        np.linalg.norm(cv2.perspectiveTransform(left[None, flat, :2], homography)[0] - right[flat, :2], axis=1) / pixel
+    )
+    if not np.median(distances[flat]) < _SLACK * np.median(best):
         return None
     variance = abs(np.linalg.inv(fit.jac.T @ fit.jac + 1e-6 * np.eye(4))[3, 3])
-    return Pan(fit.x[:3], distances < 2 * INLIER_PIXELS, np.exp(fit.x[3].clip(-9, 9)), INLIER_PIXELS * variance**0.5)
+    return Pan(fit.x[:3], distances < reach, np.exp(fit.x[3].clip(-9, 9)), INLIER_PIXELS * variance**0.5)
