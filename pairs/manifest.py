@@ -82,32 +82,6 @@ def quaternion_matrices(manifest: pd.DataFrame) -> np.ndarray:
     return matrices
 
 
-def view_angles(manifest: pd.DataFrame) -> np.ndarray:
-    """Azimuth, elevation and roll in degrees, (rows, 3): the row's own, or else its quaternion's.
-
-    With neither, the azimuth is NaN. An empty elevation or roll is 0.
-    """
-    rest = [column(manifest, name).fillna(0) for name in ("elevation", "roll")]
-    angles = np.column_stack([one.to_numpy(float) for one in (column(manifest, "azimuth"), *rest)])
-    if has(manifest, *QUATERNION):
-        right, down, forward = quaternion_matrices(manifest).swapaxes(0, 1)
-        around = np.arctan2(-forward[:, 1], -forward[:, 0])
-        level = np.column_stack([-np.sin(around), np.cos(around), 0 * around])
-        up = np.arctan2(-forward[:, 2], np.hypot(*forward[:, :2].T))
-        roll = np.arctan2((down * level).sum(axis=1), (right * level).sum(axis=1))
-        # Rounded, so that views from one height have one elevation.
-        derived = np.degrees([around % (2 * np.pi), up, roll]).T.round(2)
-        angles = np.where((np.isnan(angles[:, 0]) & ~np.isnan(around))[:, None], derived, angles)
-    return angles
-
-
-def directions(manifest: pd.DataFrame) -> np.ndarray:
-    """Unit vectors from the object towards the camera, (rows, 3). NaN with neither an azimuth nor a quaternion."""
-    azimuth, elevation, _ = np.radians(view_angles(manifest)).T
-    flat = np.cos(elevation)
-    return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation) + 0 * azimuth], axis=1)
-
-
 def inner_frames(manifest: pd.DataFrame) -> pd.Series:
     """The frame of each row whose file holds many images, as a video does. With the path, it addresses the image."""
     return column(manifest, "frame").where(column(manifest, "draw").notna() | manifest["path"].map(is_video))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import Image
 
 from discnn.gallery.names import Name
 from pairs import images
@@ -21,6 +21,7 @@ from pairs.media import is_image
 from pairs.readers import read_images
 from pairs.readers.objects import read_objects
 from pairs.readers.options import Options
+from pairs.thumbnails import read_thumbnail, thumbnail
 
 One = str | Path | np.ndarray | Image.Image
 _LONGEST_SIDE = 640
@@ -119,11 +120,13 @@ def pictures(table: pd.DataFrame, title: str) -> Iterator[tuple[int, Picture]]:
     paths, masks, cuts = table["path"].tolist(), column(table, "mask").tolist(), boxes(table)
 
     def read(row: int, opened: Callable[..., Image.Image]) -> Picture:
-        image = opened(_LONGEST_SIDE // 2)
+        if is_image(paths[row]):
+            pixels, mask = read_thumbnail(paths[row], _LONGEST_SIDE, cuts[row])
+        else:
+            pixels, mask = thumbnail(opened(_LONGEST_SIDE // 2), _LONGEST_SIDE)
         if isinstance(masks[row], str):
-            return _shrunk(image, images.read_mask(masks[row], cuts[row]))
-        alpha = images.read_alpha(paths[row], cuts[row]) if is_image(paths[row]) else None
-        return _shrunk(image, None if alpha is None else alpha >= 128)
+            mask = np.asarray(Image.fromarray(images.read_mask(masks[row], cuts[row])).resize(pixels.shape[1::-1]))
+        return Picture(pixels, mask)
 
     failures = []
     for row, picture in enumerate(each_image(title, table, read)):
@@ -149,16 +152,4 @@ def as_picture(image: One | Picture) -> Picture:
         image = Image.fromarray(image)
     if not isinstance(image, Image.Image):
         raise InputError(f"Expected a path, a NumPy array or a PIL image, not a {type(image).__name__}.")
-    return _shrunk(images.to_rgb(image), _opaque(image))
-
-
-def _opaque(image: Image.Image) -> np.ndarray | None:
-    if not image.has_transparency_data:
-        return None
-    opaque = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A")) >= 128
-    return None if opaque.all() else opaque
-
-
-def _shrunk(image: Image.Image, mask: np.ndarray | None) -> Picture:
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    return Picture(np.asarray(image), None if mask is None else np.asarray(Image.fromarray(mask).resize(image.size)))
+    return Picture(*thumbnail(image, _LONGEST_SIDE))
