@@ -25,9 +25,9 @@ from discnn.gallery import models
 from discnn.gallery.api import Gallery
 from discnn.gallery.encoder import Encoder
 from discnn.gallery.sources import read_labelled
+from discnn.metrics.intervals import bootstrap_mean
 from discnn.models.model import load_model
 from eval.gallery.scores import ask
-from eval.metrics.intervals import bootstrap_mean
 from pairs.images import decode
 from pairs.rotations import degrees_between, orientations, symmetries
 

@@ -12,9 +12,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
 
+from discnn.metrics.retrieval import FAR_DEGREES
 from discnn.models.model import load_model
 from discnn.run import Run
-from eval.metrics.retrieval import FAR_DEGREES
 from eval.scoring.heldout import own_test_views
 from eval.scoring.views import Views
 from pairs.rotations import directions

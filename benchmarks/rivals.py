@@ -14,11 +14,11 @@ import torch
 
 from discnn.data.dataset import load_data
 from discnn.devices import choose_precision
+from discnn.metrics.retrieval import recall_metrics
 from discnn.models.backbones import with_own_preprocessing
 from discnn.models.inputs import as_tensor
 from discnn.recipes import resolve
 from discnn.training.loop import new_model
-from eval.metrics.retrieval import recall_metrics
 
 SCORES = ("recall_at_1", "recall_at_1_far", "retrieval_map")
 BINS = (4, 8, 16)

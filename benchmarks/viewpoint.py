@@ -15,9 +15,9 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from discnn.data.dataset import load_data
 from discnn.data.feature_cache import cached_features
+from discnn.metrics.orientation import direction_errors
 from discnn.models.model import load_model
 from discnn.run import Run
-from eval.metrics.orientation import direction_errors
 from pairs.rotations import directions
 
 NEIGHBOURS = (1, 3, 10, 30)

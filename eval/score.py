@@ -11,6 +11,7 @@ from discnn.config.settings import Settings
 from discnn.data.dataset import Data, pack_images, read_subset
 from discnn.data.splitting import posed, split_source
 from discnn.devices import choose_device
+from discnn.metrics.retrieval import class_distances, distance_ratio, recall_metrics
 from discnn.models.backbones import with_own_preprocessing
 from discnn.models.heads import Labels
 from discnn.models.history import HELD_OUT
@@ -18,7 +19,6 @@ from discnn.models.model import Embeddings, Model, load_model, place
 from discnn.models.topologies import Network
 from discnn.run import Run
 from eval.metrics.neurons import score_neurons
-from eval.metrics.retrieval import class_distances, distance_ratio, recall_metrics
 from eval.scoring.activations import record_activations
 from eval.scoring.disentanglement import probes_of
 from eval.scoring.heldout import learned_from, run_of

@@ -9,8 +9,8 @@ import pandas as pd
 from discnn.gallery import sources
 from discnn.gallery.api import Gallery
 from discnn.gallery.calibration import fewest_photographs
+from discnn.metrics.intervals import Metric
 from eval.gallery import findings, tiles
-from eval.metrics.intervals import Metric
 from eval.report.page import write_page
 from pairs.manifest import image_names
 from pairs.rotations import orientations, to_quaternions

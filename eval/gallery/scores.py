@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from discnn.gallery.api import Gallery
-from eval.metrics.intervals import Metric, bootstrap_mean
-from eval.metrics.orientation import orientation_metrics
+from discnn.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.orientation import orientation_metrics
 from pairs.errors import some
 from pairs.io.progress import warn
 from pairs.manifest import QUATERNION, quaternion_matrices

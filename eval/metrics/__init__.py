@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. Nothing here needs a model or torch."""
+"""Scores of single neurons: arrays in, numbers out. The other metrics are in ``discnn.metrics``."""

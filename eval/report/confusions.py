@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from eval.metrics.accuracy import Answers, worst_confusions
+from discnn.metrics.accuracy import Answers, worst_confusions
 from eval.report import parts
 from eval.report.page import thumbnails
 from eval.scoring.neighbours import search

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
+from discnn.metrics.intervals import Metric
+from discnn.metrics.retrieval import FAR_DEGREES
 from discnn.models.inference import EmbeddedImages
-from eval.metrics.intervals import Metric
-from eval.metrics.retrieval import FAR_DEGREES
 from eval.report.page import data_uri, thumbnails
 from eval.scoring.neighbours import judge, search
 from eval.scoring.scores import Scores

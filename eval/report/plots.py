@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eval.metrics.retrieval import ANGLE_BANDS
+from discnn.metrics.retrieval import ANGLE_BANDS
 from eval.scoring.scores import Scores
 
 _STYLE: dict = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eval.metrics.accuracy import Answers, ranks
-from eval.metrics.intervals import Metric
+from discnn.metrics.accuracy import Answers, ranks
+from discnn.metrics.intervals import Metric
 from eval.scoring.views import Views
 from pairs.manifest import column, label_indices
 

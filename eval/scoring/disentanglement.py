@@ -9,9 +9,9 @@ import pandas as pd
 
 from discnn.data.feature_cache import encode_rows
 from discnn.data.samplers import fixed_sample
+from discnn.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.probes import MOST_CLASSES, probe
 from discnn.models.model import Embeddings
-from eval.metrics.intervals import Metric, bootstrap_mean
-from eval.metrics.probes import MOST_CLASSES, probe
 from eval.scoring.views import Views, object_groups
 from pairs.errors import InputError
 from pairs.manifest import column, has, label_indices

@@ -11,10 +11,10 @@ from discnn.config.settings import Settings
 from discnn.data.dataset import Data
 from discnn.data.made_views.maker import ViewMaker
 from discnn.data.samplers import fixed_sample
+from discnn.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.orientation import orientation_metrics
+from discnn.metrics.probes import MOST_CLASSES, probe
 from discnn.models.model import Embeddings, Model
-from eval.metrics.intervals import Metric, bootstrap_mean
-from eval.metrics.orientation import orientation_metrics
-from eval.metrics.probes import MOST_CLASSES, probe
 from pairs.rotations import degrees_between, nearest_rotations, symmetries
 
 _MOST_REFERENCES = 1000

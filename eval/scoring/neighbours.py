@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from discnn.metrics.retrieval import nearest
 from discnn.models.inference import EmbeddedImages
-from eval.metrics.retrieval import nearest
 from pairs.manifest import column, inner_frames, label_indices
 from pairs.rotations import directions
 

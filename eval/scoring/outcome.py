@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from discnn.data.dataset import Data
+from discnn.metrics.intervals import Metric
+from discnn.metrics.retrieval import ANGLE_BANDS
 from discnn.models.model import Model
-from eval.metrics.intervals import Metric
-from eval.metrics.retrieval import ANGLE_BANDS
 from eval.scoring.disentanglement import probe_metrics
 from eval.scoring.known_objects import KnownObjects
 from eval.scoring.rivals import shortfalls, untrained_metrics, untrained_model

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from eval.metrics.intervals import Metric, bootstrap_mean
-from eval.metrics.orientation import direction_errors, orientation_metrics
+from discnn.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.orientation import direction_errors, orientation_metrics
 from eval.scoring.views import Views
 from pairs.manifest import has
 from pairs.rotations import PairRotations, degrees_between, directions, nearest_rotations, orientations, symmetries

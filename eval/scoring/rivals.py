@@ -8,11 +8,11 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import normalize
 
 from discnn.data.feature_cache import cached_features
+from discnn.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.retrieval import recall_metrics
 from discnn.models.heads import Labels
 from discnn.models.model import Model, place
 from discnn.models.topologies import Network
-from eval.metrics.intervals import Metric, bootstrap_mean
-from eval.metrics.retrieval import recall_metrics
 from eval.scoring.views import Views
 from pairs.manifest import column, label_indices
 

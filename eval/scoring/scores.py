@@ -7,9 +7,9 @@ import numpy as np
 
 from discnn.data.dataset import Data
 from discnn.data.samplers import fixed_sample
+from discnn.metrics.intervals import Metric
+from discnn.metrics.retrieval import ANGLE_BANDS, class_distances, distance_ratio, recall_metrics
 from discnn.models.model import Model
-from eval.metrics.intervals import Metric
-from eval.metrics.retrieval import ANGLE_BANDS, class_distances, distance_ratio, recall_metrics
 from eval.scoring.classification import accuracy_metrics, cell_metrics
 from eval.scoring.known_objects import KnownObjects
 from eval.scoring.regression import angle_metrics

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import discnn
+from discnn.metrics.orientation import direction_errors
 from eval.experiment import train
-from eval.metrics.orientation import direction_errors
 from tests.toys import VIEWS, film, save, tiny
 
 

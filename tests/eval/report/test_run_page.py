@@ -8,9 +8,9 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix as peer_matrix
 
 import discnn
+from discnn.metrics.accuracy import Answers, worst_confusions
+from discnn.metrics.intervals import bootstrap_mean
 from eval.experiment import train
-from eval.metrics.accuracy import Answers, worst_confusions
-from eval.metrics.intervals import bootstrap_mean
 from eval.report.confusions import confusion_matrix
 from pairs.splits import is_held_out_in_blocks, split_objects, validation_cost
 from tests.toys import make_toys, tiny

@@ -7,10 +7,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
 
 import discnn
+from discnn.metrics.intervals import Metric
 from discnn.models.backbones.base import Backbone
 from discnn.recipes import resolve
 from eval.experiment import train
-from eval.metrics.intervals import Metric
 from eval.scoring.rivals import shortfalls
 from pairs.images import Framing, load
 from pairs.rotations import orientations, with_orientations

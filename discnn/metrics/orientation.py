@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eval.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.intervals import Metric, bootstrap_mean
 
 
 def direction_errors(guesses: np.ndarray, truth: np.ndarray) -> np.ndarray:

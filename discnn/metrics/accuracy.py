@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eval.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.intervals import Metric, bootstrap_mean
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from eval.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.intervals import Metric, bootstrap_mean
 from pairs.io.progress import progress
 from pairs.manifest import column, label_indices
 from pairs.rotations import directions
