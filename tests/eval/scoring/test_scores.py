@@ -9,11 +9,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
 from discnn.data.dataset import Data
+from discnn.metrics import retrieval
 from discnn.metrics.accuracy import ranks
 from discnn.metrics.intervals import bootstrap_mean
 from discnn.metrics.retrieval import class_distances, distance_ratio, nearest, recall_metrics
 from discnn.models.model import Embeddings
-from eval.metrics import retrieval
 from eval.scoring.disentanglement import probes_of
 from pairs.schemes import Pairs
 
