@@ -95,7 +95,7 @@ def inspect(
     source: Source,
     scheme: Scheme = None,
     names_only: Annotated[bool, Option("--names-only", help="Do not open the images.")] = False,
-    out: Annotated[Path | None, Option(metavar="FILE.html", help="Also draw the grid, pairs and made views.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="Draw the grid, pairs and synthetic views.")] = None,
     backgrounds: Backgrounds = None,
     assignments: Set = None,
     as_json: Json = False,
@@ -105,8 +105,8 @@ def inspect(
     from eval.report.data_page import inspect
 
     settings = _settings(None, assignments, scheme=scheme, **reading)
-    made = _settings("clutter", assignments, backgrounds=backgrounds)
-    show(inspect(source, settings.data, not names_only, out, made), as_json)
+    synthetic = _settings("clutter", assignments, backgrounds=backgrounds)
+    show(inspect(source, settings.data, not names_only, out, synthetic), as_json)
 
 
 @app.command()

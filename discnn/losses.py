@@ -34,7 +34,7 @@ class Targets(NamedTuple):
         viewpoint: Unit vectors towards the camera, (images, 3).
         rotation: Each pair's rotation as a flat matrix, (pairs, 9), or (pairs, alternatives, 9) with symmetries.
         orientation: Each image's rotation from object to camera, (images, alternatives, 9).
-        points: Where the two made views of a pair show the same spots, (images, points, 2) from -1 to 1, or NaN.
+        points: Where the two synthetic views of a pair show the same spots, (images, points, 2) from -1 to 1, or NaN.
         spared_categories, spared_poses: Logit adjustment, (images, classes). True for the classes that an image is
             not to be told apart from.
         cell_weights: GroupDRO's factor on each image's category and pose loss, (images,).
@@ -210,7 +210,7 @@ def _contrast(outputs: Outputs, batch: Targets, temperature: float) -> Tensor | 
 
 
 def _patch(outputs: Outputs, batch: Targets, temperature: float) -> Tensor | None:
-    """Contrastive tie between the patches of two made views that show one spot. Off unless it has a weight."""
+    """Contrastive tie between the patches of two synthetic views that show one spot. Off unless it has a weight."""
     if outputs.patches is None or batch.points is None:
         return None
     maps, points, left, right = outputs.patches, batch.points, batch.left, batch.right

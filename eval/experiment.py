@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from discnn.config.settings import Settings
-from discnn.data.dataset import Data, load_for_made_views, pack_images
+from discnn.data.dataset import Data, load_for_synthetic_views, pack_images
 from discnn.models.history import HELD_OUT
 from discnn.models.model import Model, load_model
 from discnn.run import Run
@@ -63,7 +63,7 @@ def report(folder: str | Path, device: str = "auto") -> Run:
 
 def _stored_data(run: Run, model: Model) -> Data:
     if model.settings.made.made_views:
-        return load_for_made_views(Source("manifest", own_manifest(run, strict=True)), model.settings)[0]
+        return load_for_synthetic_views(Source("manifest", own_manifest(run, strict=True)), model.settings)[0]
     return replace(own_test_views(run, model, strict=True).data, manifest=run.read_manifest())
 
 

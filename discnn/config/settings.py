@@ -164,8 +164,8 @@ class AugmentSettings(Section):
     saturation: Share = 0.0
 
 
-class MadeViewSettings(Section):
-    """Training on made views in place of the images themselves. docs/clutter.md describes them."""
+class SyntheticViewSettings(Section):
+    """Training on synthetic views in place of the images themselves. docs/clutter.md describes them."""
 
     made_views: bool = False
     backgrounds: str | None = None
@@ -209,7 +209,7 @@ class Settings(Section):
     loss: LossSettings = LossSettings()
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings = AugmentSettings()
-    made: MadeViewSettings = MadeViewSettings()
+    made: SyntheticViewSettings = SyntheticViewSettings()
     machine: MachineSettings = MachineSettings()
 
     @field_validator("method")

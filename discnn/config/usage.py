@@ -64,7 +64,7 @@ _PAIRS = Need(lambda run: run.scheme or run.settings.data.motion, "this run of {
 _THAWED = Need(lambda run: not run.settings.network.freeze, "a frozen backbone's features are computed only once")
 _ILAB = _columns("background", "light", "focus", lack="iLab backgrounds, lights and focus")
 _SPLIT = Need(lambda run: not run.settings.data.train_on_all, "train_on_all holds nothing out")
-_AS_THEY_ARE = Need(lambda run: not run.settings.made.made_views, "made views take no image away from training")
+_AS_THEY_ARE = Need(lambda run: not run.settings.made.made_views, "synthetic views take no image away from training")
 _POSED = Need(
     lambda run: METHODS[run.settings.method].pose or run.settings.grid.is_on or run.settings.network.erase_pose,
     "{method} trains no pose classes, and only the report's probes use it",
@@ -119,7 +119,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "viewpoint viewpoint_weight": (
         Need(lambda run: run.settings.method != "baseline", "baseline has no pose code"),
         Need(lambda run: run.settings.loss.viewpoint != "off", "viewpoint is off"),
-        _AS_THEY_ARE._replace(reason="made views train the whole orientation instead"),
+        _AS_THEY_ARE._replace(reason="synthetic views train the whole orientation instead"),
         Need(lambda run: "viewpoint" in run.terms, "the source has no azimuths"),
     ),
     "views": (Need(lambda run: run.scheme or "tie" in run.terms, "this run of {method} draws no pairs"),),
@@ -134,13 +134,13 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "depth": (Need(lambda run: run.is_transformer, "it is for Hugging Face transformers, not {backbone}"),),
     "backbone_lr_share": (_THAWED,),
     "backgrounds roll_degrees tilt_degrees other_objects occlusion other_views studio_views lookalikes": (
-        Need(lambda run: run.settings.made.made_views, "it is for made views, as in --recipe clutter"),
+        Need(lambda run: run.settings.made.made_views, "it is for synthetic views, as in --recipe clutter"),
     ),
     "blocks": (Need(lambda run: run.settings.train.share_views, "share_views is off"),),
     "final_lr": (Need(lambda run: run.settings.train.schedule != "constant", "the schedule is constant"),),
     "shift zoom rotate_degrees flip brightness contrast saturation": (
         _THAWED,
-        _AS_THEY_ARE._replace(reason="made views vary by themselves"),
+        _AS_THEY_ARE._replace(reason="synthetic views vary by themselves"),
     ),
 }
 
@@ -179,5 +179,5 @@ def idle_settings(run: Facts, default: Settings, given: Collection[str] = ()) ->
         sentences.append(f"final_lr={train.final_lr:g} is above lr={train.lr:g}, so the rate rises as the run goes on.")
     has_patches = run.settings.made.made_views and (run.has_stages or run.is_transformer)
     if run.settings.loss.losses.get("patch") and not has_patches:
-        sentences.append("The loss patch has no effect: it needs made views, and a backbone with stages.")
+        sentences.append("The loss patch has no effect: it needs synthetic views, and a backbone with stages.")
     return sentences

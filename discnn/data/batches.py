@@ -26,7 +26,7 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     """Which heads the method trains on this data, and the class names of each."""
     method, train = METHODS[settings.method], data.manifest[data.rows("train")]
     if settings.made.made_views:
-        return _made_view_labels(train, settings)
+        return _synthetic_view_labels(train, settings)
     categories = names(column(train, "category"))
     # With no class to keep them apart, the tie would pull every identity code to one point.
     are_objects = len(categories) < 2 and column(train, "object").nunique() > 1
@@ -48,11 +48,11 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     return Labels(categories, transformations, poses, are_objects, has_viewpoint, has_rotation, oriented, oriented)
 
 
-def _made_view_labels(train: pd.DataFrame, settings: Settings) -> Labels:
+def _synthetic_view_labels(train: pd.DataFrame, settings: Settings) -> Labels:
     """The classes are the objects, and pose is continuous: a pair's rotation, and each view's orientation."""
     method, objects, is_oriented = METHODS[settings.method], names(train["object"]), has_orientation(train)
     if len(objects) < 2 and not is_oriented:
-        raise InputError("Made views need two objects or more to tell apart, or one with orientations to learn.")
+        raise InputError("Synthetic views need two objects or more to tell apart, or one with orientations to learn.")
     can_orient = (method.transformation or method.pose) and (is_oriented or len(objects) == len(train))
     return Labels(
         objects,
@@ -99,7 +99,7 @@ class Batch(NamedTuple):
         draws: The random numbers of their augmentation, (images, 8).
         shares: A factor on each loss term, so that the mean over processes is the term of the whole batch.
         pairs_drawn, images_drawn: The size of the whole batch.
-        images: Made views, (images, 3, size, size), in place of the store's rows.
+        images: Synthetic views, (images, 3, size, size), in place of the store's rows.
         groups: A number for each image, shared by all that pairs connect, (images,).
     """
 

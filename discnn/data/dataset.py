@@ -35,7 +35,7 @@ class Data:
     manifest: pd.DataFrame
     store: Store
     pairs: Pairs
-    # For made views: each row's mask, and the photographs of --backgrounds.
+    # For synthetic views: each row's mask, and the photographs of --backgrounds.
     masks: Store | None = None
     backgrounds: Store | None = None
 
@@ -130,7 +130,7 @@ def load_data(source: Readable, settings: Settings) -> tuple[Data, Settings]:
     data = settings.data
     found = read_subset(source, data)
     if settings.made.made_views:
-        return load_for_made_views(found, settings)
+        return load_for_synthetic_views(found, settings)
     for problem in label_problems(found.manifest):
         warn(problem)
     manifest = split_source(found, settings)
@@ -158,11 +158,11 @@ def load_data(source: Readable, settings: Settings) -> tuple[Data, Settings]:
     return loaded, settings.changed(scheme=scheme, test_instances=trials, motion=motion)
 
 
-def load_for_made_views(found: Source, settings: Settings) -> tuple[Data, Settings]:
+def load_for_synthetic_views(found: Source, settings: Settings) -> tuple[Data, Settings]:
     """As ``load_data``, with masks and backgrounds. Nothing is held out but what the source itself marks."""
     data, made = settings.data, settings.made
     if settings.network.freeze or settings.grid.is_on or data.shots:
-        raise InputError("Made views go with none of --freeze, --seen and --shots. For speed, set frozen_stages.")
+        raise InputError("Synthetic views go with none of --freeze, --seen and --shots. For speed, set frozen_stages.")
     manifest = with_objects(found.manifest)
     store = pack_images(manifest, data)
     split = column(manifest, "split").fillna("train").replace("unseen", "test").where(store.readable, "unused")
@@ -172,7 +172,7 @@ def load_for_made_views(found: Source, settings: Settings) -> tuple[Data, Settin
     if has(manifest, "mask"):
         masks = pack_images(manifest.assign(path=manifest["mask"].fillna(manifest["path"])), data)
         if masks.failures.keys() - store.failures.keys():
-            raise InputError("Made views need every mask that the source names. Mend those, or empty their cells.")
+            raise InputError("Synthetic views need every mask that the source names. Mend those, or empty their cells.")
     if made.backgrounds is not None:
         backgrounds = _backgrounds(made.backgrounds, manifest["path"][split != "train"], data.size)
     folder = made.backgrounds and str(Path(made.backgrounds).absolute())

@@ -8,7 +8,7 @@ from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
 from discnn.data.batches import Batch, Batches
-from discnn.data.made_views.batches import MadeBatches
+from discnn.data.synthetic_views.batches import SyntheticBatches
 from discnn.models.inputs import as_tensor
 
 _STEPS_AHEAD = 2
@@ -23,7 +23,7 @@ class Prefetcher:
     hides the wait for a store that is larger than memory.
     """
 
-    def __init__(self, batches: Batches | MadeBatches, inputs: np.ndarray, device: torch.device) -> None:
+    def __init__(self, batches: Batches | SyntheticBatches, inputs: np.ndarray, device: torch.device) -> None:
         self._batches, self._inputs, self._device = batches, inputs, device
         self._is_cuda = device.type == "cuda"
         fits = (

@@ -13,7 +13,7 @@ from discnn.config.settings import Settings
 from discnn.data.batches import Batches, find_labels
 from discnn.data.dataset import Data
 from discnn.data.feature_cache import cached_features
-from discnn.data.made_views.batches import MadeBatches
+from discnn.data.synthetic_views.batches import SyntheticBatches
 from discnn.devices import fast_kernels
 from discnn.models.inputs import as_tensor
 from discnn.models.model import Model, place
@@ -77,7 +77,7 @@ class Trainer:
         self.progress = self.checkpoint.restore(run.read_manifest) if run.checkpoint.exists() else Progress()
         self._frozen = self.settings.network.freeze
         inputs = cached_features(model, data.store) if self._frozen else data.store.images
-        kind = MadeBatches if self.settings.made.made_views else Batches
+        kind = SyntheticBatches if self.settings.made.made_views else Batches
         batches = kind(data, model.labels, self.settings, world.rank, world.ranks)
         self._training_step = TrainingStep(model, optimizer, batches, inputs, world, self.progress.tie_started)
         self.steps, self._scaler = self._training_step.steps, self._training_step.scaler

@@ -9,8 +9,8 @@ from torch import Tensor
 from discnn.config.methods import METHODS
 from discnn.data.augmentation import augment
 from discnn.data.batches import Batch, Batches
-from discnn.data.made_views.batches import MadeBatches
 from discnn.data.prefetch import Prefetcher
+from discnn.data.synthetic_views.batches import SyntheticBatches
 from discnn.devices import choose_precision, should_compile
 from discnn.losses import loss_terms, total_loss
 from discnn.models.heads import Outputs
@@ -40,7 +40,7 @@ class TrainingStep:
         self,
         model: Model,
         optimizer: torch.optim.Optimizer,
-        batches: Batches | MadeBatches,
+        batches: Batches | SyntheticBatches,
         inputs: np.ndarray,
         world: World,
         tie_started: bool = False,

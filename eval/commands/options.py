@@ -24,7 +24,7 @@ Json = Annotated[bool, Option("--json", help="Print only JSON on standard output
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=YOURS", help="A manifest's own name for a column: object=SKU.")
 ]
-Backgrounds = Annotated[str | None, Option(metavar="FOLDER", help="Photographs of places, to put behind made views.")]
+Backgrounds = Annotated[str | None, Option(metavar="FOLDER", help="Photographs of places to put behind the objects.")]
 Turn = Annotated[float | None, Option(metavar="DEGREES", help="Each sequence turns evenly through this angle.")]
 
 

@@ -22,7 +22,7 @@ def show(values: Mapping[str, object], as_json: bool = False) -> None:
 
 
 def show_run(run: "Run") -> None:
-    """The scores on the test images. A run on made views that has none shows those of validation."""
+    """The scores on the test images. A run on synthetic views that has none shows those of validation."""
     metrics = run.read_metrics()
     hidden: tuple[str, ...] = ("loss_", "recall_at_1_from", "val_probe", "untrained_val_probe")
     if "object_accuracy" in metrics or "val_object_accuracy" not in metrics:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from discnn.config.settings import DataSettings, Settings
 from discnn.data.dataset import source_pairs
-from eval.report.made_sheet import preview
 from eval.report.page import thumbnails, write_page
+from eval.report.synthetic_sheet import preview
 from pairs.audit import audit
 from pairs.errors import InputError
 from pairs.io.files import check_output
@@ -26,9 +26,13 @@ _SECTORS = 12
 
 
 def inspect(
-    source: Path, settings: DataSettings, decode: bool = True, out: Path | None = None, made: Settings | None = None
+    source: Path,
+    settings: DataSettings,
+    decode: bool = True,
+    out: Path | None = None,
+    synthetic: Settings | None = None,
 ) -> Mapping[str, object]:
-    """Audit a source, and with ``out`` draw it. With ``made``, the page shows made views by those settings."""
+    """Audit a source, and with ``out`` draw it. With ``synthetic``, the page shows synthetic views too."""
     if out is not None:
         check_output(out, ".html", mark=b"<title>Data: ")
     found = audit(read_source(source, settings.format, settings.reading), decode)
@@ -36,7 +40,9 @@ def inspect(
         manifest, scheme = found.source.manifest, settings.scheme or found.source.scheme
         pairs = source_pairs(found.source, settings, required=settings.scheme is not None)
         content: dict[str, object] = {"summary": found.summary(), "scheme": scheme, "pairs": pairs}
-        content["made"] = preview(found.source, made) if made and decode and not has(manifest, "draw") else None
+        content["synthetic"] = (
+            preview(found.source, synthetic) if synthetic and decode and not has(manifest, "draw") else None
+        )
         write_page(out, "data.html", name=source.name, **content, **_grid(manifest), samples=_samples(manifest, pairs))
     return found.summary()
 

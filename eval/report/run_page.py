@@ -8,8 +8,8 @@ from discnn.run import Run
 from eval.report import parts, plots
 from eval.report.confusions import category_confusions, confusion_matrix, object_confusions
 from eval.report.grid_section import grid_section
-from eval.report.made_sheet import made_sheet
 from eval.report.page import data_uri, write_page
+from eval.report.synthetic_sheet import synthetic_sheet
 from eval.scoring.activations import GridActivations
 from eval.scoring.classification import answers
 from eval.scoring.neighbours import SAME_POSE_DEGREES, examples
@@ -48,7 +48,7 @@ def write_run_page(
         metrics=metrics,
         notes=notes,
         comparison=outcome and _comparison(outcome),
-        made=made_sheet(views.data, model.settings) if model.settings.made.made_views else None,
+        synthetic=synthetic_sheet(views.data, model.settings) if model.settings.made.made_views else None,
         losses=[
             (name, model.settings.loss.weight(name), value, LOSSES[name].description if name in LOSSES else "")
             for name, value in ((key[5:], value) for key, value in metrics.items() if key.startswith("loss_"))

@@ -1,4 +1,4 @@
-"""Scores of a run on made views: new pictures of the objects that it trained on, searched among their own images."""
+"""Scores of a run on synthetic views: new pictures of its training objects, searched among their own images."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from discnn.config.settings import Settings
 from discnn.data.dataset import Data
-from discnn.data.made_views.maker import ViewMaker
 from discnn.data.samplers import fixed_sample
+from discnn.data.synthetic_views.maker import ViewMaker
 from discnn.metrics.intervals import Metric, bootstrap_mean
 from discnn.metrics.orientation import orientation_metrics
 from discnn.metrics.probes import MOST_CLASSES, probe
@@ -18,7 +18,7 @@ from discnn.models.model import Embeddings, Model
 from pairs.rotations import degrees_between, nearest_rotations, symmetries
 
 _MOST_REFERENCES = 1000
-_MADE_FOR_VALIDATION, _MADE_FOR_PROBES = 256, 768
+_SYNTHETIC_FOR_VALIDATION, _SYNTHETIC_FOR_PROBES = 256, 768
 _MOST_PHOTOGRAPHS = 4096
 _POSE_CLASSES = 6
 
@@ -32,7 +32,7 @@ class Queries(NamedTuple):
 
 
 class KnownObjects:
-    """Scores any model on the same queries: the source's own ``val`` or ``test`` photographs, or made views.
+    """Scores any model on the same queries: the source's own ``val`` or ``test`` photographs, or synthetic views.
 
     The gallery is the training images, or an even sample of them. A query's object is that of its nearest by cosine.
     Its orientation is the model's own answer or, with no such head, that of the nearest view by pose code.
@@ -46,8 +46,8 @@ class KnownObjects:
         self._references = turns.index[:_MOST_REFERENCES].to_numpy()
         self._is_oriented = not np.isnan(self._maker.orientations[self._references]).all()
 
-    def made(self, count: int, stream: int) -> Queries:
-        """Made views of the training images, by turns of each object."""
+    def synthetic(self, count: int, stream: int) -> Queries:
+        """Synthetic views of the training images, by turns of each object."""
         rng, pool = np.random.default_rng([14, stream]), pd.Series(self._maker.rows)
         views = pool.groupby(self._objects[pool]).agg(list)
         rows = np.array(
@@ -64,14 +64,14 @@ class KnownObjects:
 
     @cached_property
     def validation(self) -> Queries:
-        return self.photographs("val") or self.made(_MADE_FOR_VALIDATION, 0)
+        return self.photographs("val") or self.synthetic(_SYNTHETIC_FOR_VALIDATION, 0)
 
     @cached_property
     def _for_probes(self) -> Queries:
-        return self.made(_MADE_FOR_PROBES, 1)
+        return self.synthetic(_SYNTHETIC_FOR_PROBES, 1)
 
     def score(self, model: Model, *sets: Queries, probes: bool = False) -> list[dict[str, Metric]]:
-        """The metrics of each set of queries. Linear probes are fitted on other made views."""
+        """The metrics of each set of queries. Linear probes are fitted on other synthetic views."""
         gallery = model.encode(self._data.store.images, self._references)
         fitted = model.encode(self._for_probes.pixels) if probes else None
         scores = []

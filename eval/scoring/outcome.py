@@ -37,7 +37,7 @@ class Outcome:
         """The images that the run is judged on, its metrics there, and the untrained model's."""
         if not self.validation:
             return "the test images", self.test.metrics, self.untrained.get("", {})
-        images = "the validation images" if self.test.views.data.rows("val").any() else "fresh made views"
+        images = "the validation images" if self.test.views.data.rows("val").any() else "fresh synthetic views"
         return images, self.validation, self.untrained.get("val_", {})
 
     def warnings(self) -> list[str]:

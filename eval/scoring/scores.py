@@ -59,7 +59,7 @@ def validation_views(model: Model, data: Data) -> Views:
 
 
 def validate(model: Model, data: Data) -> dict[str, float]:
-    """Scores on the validation images. A run on made views that has none is scored on fresh made views."""
+    """Scores on the validation images. A run on synthetic views that has none is scored on fresh synthetic views."""
     if model.settings.made.made_views:
         known = KnownObjects(data, model.settings)
         return {name: metric.value for name, metric in known.score(model, known.validation)[0].items()}

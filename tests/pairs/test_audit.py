@@ -41,7 +41,7 @@ def test_the_page_draws_every_cell_and_label_and_keeps_text_as_text(toys, tmp_pa
     manifest.write_text(manifest.read_text().replace(",red,", ",<script>red,"))
     assert command("inspect", manifest, "--out", tmp_path / "data.html")[0] == 0
     page = (tmp_path / "data.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 3 * 6 + 3 * 2 + 12 * (1 + 8)  # cells, pairs, and each object with its made views
+    assert page.count("<img") == 3 * 6 + 3 * 2 + 12 * (1 + 8)  # cells, pairs, and each object with its synthetic views
     assert "&lt;script&gt;red" in page and "<script>" not in page
     (tmp_path / "mine.html").write_text("mine")
     assert command("inspect", manifest, "--out", tmp_path / "mine.html")[0] == 2

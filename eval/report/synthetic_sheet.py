@@ -1,11 +1,11 @@
-"""A sheet of made views, to check the outlines and the clutter by eye."""
+"""A sheet of synthetic views, to check the outlines and the clutter by eye."""
 
 import numpy as np
 import pandas as pd
 
 from discnn.config.settings import Settings
-from discnn.data.dataset import Data, load_for_made_views, with_objects
-from discnn.data.made_views.maker import ViewMaker
+from discnn.data.dataset import Data, load_for_synthetic_views, with_objects
+from discnn.data.synthetic_views.maker import ViewMaker
 from eval.report.page import thumbnail
 from pairs.manifest import Source, column
 
@@ -14,7 +14,7 @@ _SOURCE_IMAGES = 48
 _CHECKS = 8  # pixels a square of the chequerboard
 
 
-def made_sheet(data: Data, settings: Settings) -> list[dict[str, object]]:
+def synthetic_sheet(data: Data, settings: Settings) -> list[dict[str, object]]:
     """For some objects: ``name``, ``cutout`` on a chequerboard, ``is_whole`` if it has no outline, and ``views``."""
     maker = ViewMaker(data, settings)
     rows = pd.Series(maker.rows).sample(frac=1, random_state=0)
@@ -39,4 +39,6 @@ def preview(source: Source, settings: Settings) -> list[dict[str, object]]:
     if manifest.empty:
         return []
     turn = manifest.groupby("object").cumcount().sort_values(kind="stable")
-    return made_sheet(*load_for_made_views(source.with_rows(manifest.loc[turn.index[:_SOURCE_IMAGES]]), settings))
+    return synthetic_sheet(
+        *load_for_synthetic_views(source.with_rows(manifest.loc[turn.index[:_SOURCE_IMAGES]]), settings)
+    )

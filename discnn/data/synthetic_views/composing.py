@@ -1,4 +1,4 @@
-"""Drawing one made view with OpenCV: the background, other objects, the object, what hides it, and the light."""
+"""Drawing one synthetic view with OpenCV: the background, other objects, the object, what hides it, and the light."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -77,7 +77,7 @@ def compose(
     others: Sequence[np.ndarray],
     occlusion: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One made view, uint8 (size, size, 3), and the booleans that say where its object shows.
+    """One synthetic view, uint8 (size, size, 3), and the booleans that say where its object shows.
 
     Args:
         cutout: The object, RGBA (size, size, 4).

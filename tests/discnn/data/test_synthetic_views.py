@@ -14,10 +14,10 @@ from scipy.spatial.transform import Rotation
 import discnn
 from discnn.data.batches import find_labels, look_alike_rotations
 from discnn.data.dataset import load_data
-from discnn.data.made_views.batches import MadeBatches
-from discnn.data.made_views.composing import place
-from discnn.data.made_views.cutouts import Cutouts
-from discnn.data.made_views.maker import ViewMaker
+from discnn.data.synthetic_views.batches import SyntheticBatches
+from discnn.data.synthetic_views.composing import place
+from discnn.data.synthetic_views.cutouts import Cutouts
+from discnn.data.synthetic_views.maker import ViewMaker
 from discnn.losses import masked_distance, patch_tie
 from discnn.recipes import resolve
 from discnn.run import Run
@@ -53,7 +53,7 @@ def studio(tmp_path_factory):
 
 def batches(source, rank=0, ranks=1, **changes):
     data, chosen = load_data(source, settings(**changes))
-    return MadeBatches(data, find_labels(data, chosen), chosen, rank, ranks)
+    return SyntheticBatches(data, find_labels(data, chosen), chosen, rank, ranks)
 
 
 @given(st.lists(st.floats(-60, 60), min_size=3, max_size=3), st.floats(0.5, 2))
@@ -161,14 +161,14 @@ def test_one_image_an_object_trains_validates_and_reports(studio, tmp_path, comm
     assert code == 0 and "val_object_accuracy" in printed and "no effect" not in said
     metrics = Run(tmp_path).read_metrics()
     assert metrics["training_images"] == 3 and metrics["val_object_accuracy"] > 0.8
-    assert "Made views" in Run(tmp_path).report.read_text()
+    assert "Synthetic views" in Run(tmp_path).report.read_text()
     assert [one["category"] for one in discnn.load(tmp_path).predict(sorted(studio.iterdir()))] == sorted(COLOURS)
     assert json.loads(command("evaluate", tmp_path, "--json")[1]).items() <= metrics.items()
 
 
-def test_inspect_shows_made_views_before_any_training(studio, tmp_path, command):
+def test_inspect_shows_synthetic_views_before_any_training(studio, tmp_path, command):
     assert command("inspect", studio, "--out", tmp_path / "data.html")[0] == 0
-    assert (tmp_path / "data.html").read_text().count('alt="a made view"') == 3 * 8
+    assert (tmp_path / "data.html").read_text().count('alt="a synthetic view"') == 3 * 8
 
 
 def test_held_out_photographs_cannot_be_backgrounds(studio):

@@ -1,4 +1,4 @@
-"""Pairs of made views with their labels: disCNN's scheme, where the change within a pair is one that we made."""
+"""Pairs of synthetic views with their labels: disCNN's scheme, where the change within a pair is one that we made."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -11,9 +11,9 @@ import torch
 from discnn.config.settings import Settings
 from discnn.data.batches import Batch, look_alike_rotations
 from discnn.data.dataset import Data
-from discnn.data.made_views.composing import lookalike
-from discnn.data.made_views.maker import MadeView, ViewMaker
 from discnn.data.samplers import PairSampler
+from discnn.data.synthetic_views.composing import lookalike
+from discnn.data.synthetic_views.maker import SyntheticView, ViewMaker
 from discnn.losses import UNLABELLED, Targets, sample_counts
 from discnn.models.heads import Labels
 from discnn.models.inputs import as_tensor
@@ -27,12 +27,12 @@ _POINTS_A_PAIR = 24
 
 class _Pair(NamedTuple):
     rows: tuple[int, int]
-    views: tuple[MadeView, MadeView]
+    views: tuple[SyntheticView, SyntheticView]
     is_lookalike: bool
     points: np.ndarray
 
 
-class MadeBatches:
+class SyntheticBatches:
     """Serves as ``Batches`` does, but each batch brings its own images: all left views, then all right ones.
 
     Every pair has a random generator of its own, so a batch is the same after a resume and in any number of processes.
@@ -102,7 +102,7 @@ class MadeBatches:
         )
 
 
-def _corresponding(rng: np.random.Generator, first: MadeView, second: MadeView) -> np.ndarray:
+def _corresponding(rng: np.random.Generator, first: SyntheticView, second: SyntheticView) -> np.ndarray:
     """Points of the object that both views show, (2, points, 2): x and y from -1 to 1, and NaN where hidden."""
     size, shown = len(first.visible), np.argwhere(first.visible)[:, ::-1]
     if not len(shown):

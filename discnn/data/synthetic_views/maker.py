@@ -1,4 +1,4 @@
-"""Made views of a run's own images."""
+"""Synthetic views of a run's own images."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,9 @@ import numpy as np
 
 from discnn.config.settings import Settings
 from discnn.data.dataset import Data
-from discnn.data.made_views.backgrounds import Backgrounds
-from discnn.data.made_views.composing import Placement, centred, compose, paste, place, random_placement, warp
-from discnn.data.made_views.cutouts import Cutouts
+from discnn.data.synthetic_views.backgrounds import Backgrounds
+from discnn.data.synthetic_views.composing import Placement, centred, compose, paste, place, random_placement, warp
+from discnn.data.synthetic_views.cutouts import Cutouts
 from pairs.manifest import label_indices
 from pairs.rotations import orientations
 
@@ -17,7 +17,7 @@ from pairs.rotations import orientations
 _TILT_OF_ORIENTED = 12.0
 
 
-class MadeView(NamedTuple):
+class SyntheticView(NamedTuple):
     """``pixels`` is uint8 (size, size, 3), and ``visible`` says where the object shows."""
 
     pixels: np.ndarray
@@ -45,7 +45,7 @@ class ViewMaker:
         photographs = None if data.backgrounds is None else data.backgrounds.images
         self._backgrounds = Backgrounds(self.cutouts, self.rows, self._size, settings.seed, photographs)
 
-    def view(self, rng: np.random.Generator, row: int, cutout: np.ndarray | None = None) -> MadeView:
+    def view(self, rng: np.random.Generator, row: int, cutout: np.ndarray | None = None) -> SyntheticView:
         """A row's object, or ``cutout`` in its place, among clutter."""
         made, is_oriented = self._settings, not np.isnan(self.orientations[row, 0, 0])
         tilt = min(made.tilt_degrees, _TILT_OF_ORIENTED) if is_oriented else made.tilt_degrees
@@ -57,9 +57,9 @@ class ViewMaker:
         if is_oriented:  # the tilt was a mere distortion, so only the roll counts
             (a, b), (c, d) = placement.rotation[:2, :2]
             placement = placement._replace(rotation=cv2.Rodrigues(np.array([0, 0, np.arctan2(c - b, a + d)]))[0])
-        return MadeView(*view, placement)
+        return SyntheticView(*view, placement)
 
-    def studio_view(self, rng: np.random.Generator, cutout: np.ndarray) -> MadeView:
+    def studio_view(self, rng: np.random.Generator, cutout: np.ndarray) -> SyntheticView:
         """The object upright on its own backdrop or on white, mostly filling the frame, as a gallery holds it."""
         centring, extent = centred(cutout)
         scale = rng.uniform(0.9, 1.05) / (extent if rng.random() < 0.7 else 1)
@@ -67,10 +67,10 @@ class ViewMaker:
         placement = placement._replace(homography=placement.homography @ centring)
         backdrop = np.full((self._size, self._size, 3), cutout[0, 0, :3] if rng.random() < 0.7 else 255, np.uint8)
         layer = warp(cutout, placement.homography, self._size)
-        return MadeView(paste(backdrop, layer), layer[..., 3] > 127, placement)
+        return SyntheticView(paste(backdrop, layer), layer[..., 3] > 127, placement)
 
     def sample(self, rows: np.ndarray, stream: int) -> tuple[np.ndarray, np.ndarray]:
-        """One made view of each row: uint8 (rows, size, size, 3), and the (rows, 3, 3) turn that each was given.
+        """One synthetic view of each row: uint8 (rows, size, size, 3), and the (rows, 3, 3) turn that each was given.
 
         Training never draws these, and each ``stream`` gives others.
         """

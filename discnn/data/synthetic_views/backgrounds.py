@@ -1,12 +1,12 @@
-"""What stands behind a made view: the user's photographs of places, or clutter generated from nothing."""
+"""What stands behind a synthetic view: the user's photographs of places, or clutter generated from nothing."""
 
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from discnn.data.made_views.composing import paste, place
-from discnn.data.made_views.cutouts import Cutouts
+from discnn.data.synthetic_views.composing import paste, place
+from discnn.data.synthetic_views.cutouts import Cutouts
 
 _SCENES = 192
 _SHAPES, _OBJECTS = 150, 14
