@@ -32,7 +32,7 @@ from pairs.readers.folders import FRAME_SCHEME
 from pairs.rotations import PairRotations, degrees_between, with_orientations
 from pairs.schemes import Pairs, make_pairs
 
-SEED = 100
+SEED = 200
 HERE = Path(__file__).parents[1]
 
 

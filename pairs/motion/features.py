@@ -12,6 +12,8 @@ _MOST_POINTS = 1500
 _NEAREST_RATIO = 0.85
 # A point that moves less than this many pixels belongs to the room, and would outvote a turning object.
 _STILL_PIXELS = 1.0
+# A geometry counts if this many matches fit it to within this many pixels.
+FEWEST_INLIERS, MAX_ERROR_PIXELS = 15, 2.0
 
 
 class Features(NamedTuple):

@@ -9,14 +9,13 @@ import numpy as np
 
 from pairs.io.colmap import load_pycolmap, quietly
 from pairs.io.progress import warn
-from pairs.motion.epipolar import FEWEST_INLIERS
+from pairs.motion.features import FEWEST_INLIERS, MAX_ERROR_PIXELS
 from pairs.motion.footage import Footage, Link
 from pairs.motion.model import Model
-from pairs.motion.verification import MAX_ERROR_PIXELS, Verified, verify
+from pairs.motion.verification import Verified, verify
 from pairs.motion.views import fov_of
 
 _FOCAL_TOLERANCE = 0.03
-_FEWEST_VIEWS = 3  # two views of a plane fit two motions
 
 
 class Scene:
@@ -26,7 +25,7 @@ class Scene:
     """
 
     def __init__(self, footage: Footage, links: list[Link]) -> None:
-        views = {end: footage.views[end] for link in links for end in link}
+        self.footage, views = footage, {end: footage.views[end] for link in links for end in link}
         self.focals = {place: view.focal for place, view in views.items() if view.focal}
         with quietly():
             self.verified = {link: verify(*footage.rays(link, [views[end].guess for end in link])) for link in links}
@@ -35,6 +34,17 @@ class Scene:
                 self.focals = {}
             elif len(self.focals) == len(views):
                 self.models = _models(footage, self.verified, hold_focal=True)
+
+    def models_of(self, link: Link) -> list[Model]:
+        """The models that hold both views, or else one of those two alone.
+
+        Two views cannot tell the focal length, and two views of a plane fit two motions.
+        """
+        models = [model for model in self.models if model.images.keys() >= set(link)]
+        if models or self.verified[link].planar or not self.focals.keys() >= set(link):
+            return models
+        with quietly():
+            return _models(self.footage, {link: self.verified[link]}, hold_focal=True, fewest=2)
 
 
 def _contradicts(model: Model, stated: Mapping[int, float]) -> bool:
@@ -53,14 +63,14 @@ def _contradicts(model: Model, stated: Mapping[int, float]) -> bool:
     return True
 
 
-def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: bool) -> list[Model]:
+def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: bool, fewest: int = 3) -> list[Model]:
     pycolmap = load_pycolmap()
     links = {link: found.inliers for link, found in verified.items() if found.inliers.any()}
     # With a wrong focal length, a camera that only turns seems to have parallax, and would get a false model.
-    if sum(not verified[link].pan for link in links) < max(_FEWEST_VIEWS - 1, len(links) / 10):
+    if sum(not verified[link].pan for link in links) < max(fewest - 1, len(links) / 10):
         return []
     options = pycolmap.IncrementalPipelineOptions(
-        min_model_size=_FEWEST_VIEWS,
+        min_model_size=fewest,
         structure_less_registration_fallback=False,
         extract_colors=False,
         random_seed=0,
@@ -68,6 +78,7 @@ def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: boo
         init_num_trials=20,
         max_focal_length_ratio=100,
         ba_refine_focal_length=not hold_focal,
+        ba_refine_extra_params=fewest > 2,
         ba_global_frames_ratio=1.5,
         ba_global_points_ratio=1.5,
         ba_global_max_refinements=2,
@@ -86,8 +97,8 @@ def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: boo
         with pycolmap.Database.open(file := Path(scratch, "matches.db")) as database:
             _store(database, footage, links)
         found = pycolmap.incremental_mapping(file, scratch, scratch, options).values()
-    models = [Model(one, hold_focal) for one in found if one.num_reg_images() >= _FEWEST_VIEWS and one.points3D]
-    return sorted((one for one in models if len(one.images) >= _FEWEST_VIEWS), key=lambda one: -len(one.images))
+    models = [Model(one, hold_focal) for one in found if one.num_reg_images() >= fewest and one.points3D]
+    return sorted((one for one in models if len(one.images) >= fewest), key=lambda one: -len(one.images))
 
 
 def _store(database: Any, footage: Footage, links: Mapping[Link, np.ndarray]) -> None:

@@ -7,18 +7,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pairs.io.colmap import load_pycolmap
-from pairs.motion.epipolar import (
-    FEWEST_INLIERS,
-    MAX_STANDARD_ERROR,
-    NOISE_PIXELS,
-    OPEN_ANGLE,
-    RIVAL_DEGREES,
-    TWO_ROTATIONS,
-)
-from pairs.motion.verification import MAX_ERROR_PIXELS
+from pairs.motion.features import FEWEST_INLIERS, MAX_ERROR_PIXELS
 from pairs.rotations import degrees_between
 
-_MAX_FOCAL_ERROR = 0.05
+RIVAL_DEGREES = 2.0
+_MAX_FOCAL_ERROR, _MAX_ERROR_DEGREES = 0.05, 1.0
+# Standard errors assume this noise in each coordinate. SIFT's is about half of it, but is not independent.
+_NOISE_PIXELS = 0.5
 UNSURE_LENS = "the focal length is not known well enough"
 _FEWEST_POINTS = 2 * FEWEST_INLIERS
 # A mirror image that is this far off before its adjustment is no rival. After it, it must be this much worse.
@@ -63,7 +58,7 @@ class Model:
         if self._hold_focal:
             return 0.0
         values = self.images[view].camera.params
-        return NOISE_PIXELS * self._covariance.get_other_params_cov(values)[0, 0] ** 0.5 / abs(values[0])
+        return _NOISE_PIXELS * self._covariance.get_other_params_cov(values)[0, 0] ** 0.5 / abs(values[0])
 
     def rotation(self, left: int, right: int) -> np.ndarray:
         return self.orientation(right) @ self.orientation(left).T
@@ -75,10 +70,7 @@ class Model:
         # The image that fixes the model's frame has no covariance.
         joint = np.block([[np.zeros((3, 3)) if one is None else one[:3, :3] for one in row] for row in blocks])
         jacobian = 2 * np.hstack([-self.rotation(left, right), np.eye(3)])  # Ceres measures half angles
-        return float(np.degrees(NOISE_PIXELS * np.sqrt(abs(np.trace(jacobian @ joint @ jacobian.T)))))
-
-    def holds(self, left: int, right: int) -> bool:
-        return left in self.images and right in self.images
+        return float(np.degrees(_NOISE_PIXELS * np.sqrt(abs(np.trace(jacobian @ joint @ jacobian.T)))))
 
     def fault(self, left: int, right: int) -> str:
         """Why the rotation between two of the model's views is not reliable, or nothing."""
@@ -90,13 +82,14 @@ class Model:
                 degrees_between((second * first.inverse()).rotation.matrix(), self.rotation(left, right))
                 > RIVAL_DEGREES
             ):
-                return TWO_ROTATIONS
-        return "" if self.rotation_error(left, right) < MAX_STANDARD_ERROR else OPEN_ANGLE
+                return "two rotations fit equally well"
+        return "" if self.rotation_error(left, right) < _MAX_ERROR_DEGREES else "the matches leave the angle open"
 
 
 def _adjust(reconstruction: Any, hold_focal: bool) -> Any:
     pycolmap = load_pycolmap()
     options = pycolmap.BundleAdjustmentOptions(refine_focal_length=not hold_focal, print_summary=False)
+    options.refine_extra_params = reconstruction.num_reg_images() > 2
     options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
     options.ceres.solver_options.num_threads = 1
     options.ceres.solver_options.function_tolerance = 1e-5

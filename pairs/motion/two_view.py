@@ -13,12 +13,11 @@ from pairs.io.files import check_output
 from pairs.io.progress import warn
 from pairs.io.tables import write_table
 from pairs.motion.eight_point import eight_point
-from pairs.motion.epipolar import FEWEST_INLIERS, RIVAL_DEGREES, Estimate, recover
+from pairs.motion.features import FEWEST_INLIERS
 from pairs.motion.file import AXIS, FORMAT_VERSION, pair_names
 from pairs.motion.footage import Footage, Link, sequential_links
 from pairs.motion.mapping import Scene
-from pairs.motion.model import UNSURE_LENS
-from pairs.motion.verification import five_point
+from pairs.motion.model import RIVAL_DEGREES, UNSURE_LENS
 from pairs.motion.views import View, fov_of, in_order, views_of
 from pairs.rotations import degrees_between
 from pairs.schemes import Pairs
@@ -71,7 +70,7 @@ def estimate_pairs(
         inside = {*range(window * _WINDOW - _OVERLAP, (window + 1) * _WINDOW + _OVERLAP)}
         inside.update(*(pairs[place] for place in places))
         scene = Scene(footage, [link for link in footage.matches if inside.issuperset(link)])
-        rows |= {place: _row(footage, scene, *pairs[place], solver=solver) for place in places}
+        rows |= {place: _row(scene, *pairs[place], solver=solver) for place in places}
     return [rows[place] for place in range(len(pairs))]
 
 
@@ -94,37 +93,36 @@ def _sequences(
         yield places, ends, views, len(rows)
 
 
-def _row(footage: Footage, scene: Scene, left: int, right: int, solver: str) -> dict[str, object]:
-    if (link := (min(left, right), max(left, right))) not in footage.matches:
+def _row(scene: Scene, left: int, right: int, solver: str) -> dict[str, object]:
+    if (link := (min(left, right), max(left, right))) not in scene.verified:
         return {"matches": 0, "inliers": 0, "reason": "an image cannot be read"}
-    found, focal = _estimate(footage, scene, link, solver)
-    row = {"matches": len(footage.matches[link][0]), "inliers": found.inliers, "reason": found.reason}
-    if found.rotation is None:
-        return row
-    angle = np.linalg.norm(found.rotation)
-    axis = found.rotation / angle * np.sign(right - left) if angle else np.eye(3)[2]
-    return row | dict(zip(AXIS, axis, strict=True), rotation_degrees=np.degrees(angle), fov=fov_of(focal))
+    inliers, found = scene.verified[link].inliers, _estimate(scene, link, solver)
+    row = {"matches": len(inliers), "inliers": int(inliers.sum())}
+    if isinstance(found, str):
+        return row | {"reason": found}
+    vector = Rotation.from_matrix(found[0] if left < right else found[0].T).as_rotvec(degrees=True)
+    axis = vector / angle if (angle := np.linalg.norm(vector)) else np.eye(3)[2]
+    return row | dict(zip(AXIS, axis, strict=True), rotation_degrees=angle, reason="", fov=fov_of(found[1]))
 
 
-def _estimate(footage: Footage, scene: Scene, link: Link, solver: str) -> tuple[Estimate, float]:
-    """A rotation and its focal length: from a reconstruction, or a turn of the camera, or else the two views alone."""
-    (inliers, pan), models = scene.verified[link], [model for model in scene.models if model.holds(*link)]
-    count, sure = int(inliers.sum()), next((model for model in models if not model.fault(*link)), None)
-    if solver == "five-point":
-        if sure:
-            return Estimate(Rotation.from_matrix(sure.rotation(*link)).as_rotvec(), count), sure.focal(link[0])
-        if pan:
-            return Estimate(pan.rotation, count), pan.zoom * footage.views[link[0]].guess
-    if models and not sure:
-        return Estimate(None, count, models[0].fault(*link)), 0
-    if not count:
-        return Estimate(None, 0, "too few matches" if len(inliers) < FEWEST_INLIERS else "too few matches agree"), 0
-    if not (sure or scene.focals.keys() >= set(link)):
-        return Estimate(None, count, UNSURE_LENS), 0
-    focals = [sure.focal(end) if sure else scene.focals[end] for end in link]
-    rays = footage.rays(link, focals)
-    found = recover((five_point if solver == "five-point" else eight_point)(*rays), *rays)
-    turn = None if found.rotation is None else Rotation.from_rotvec(found.rotation).as_matrix()
-    if sure and turn is not None and degrees_between(turn, sure.rotation(*link)) > RIVAL_DEGREES:
-        return Estimate(None, count, "it disagrees with the pairs around it"), 0
-    return found, focals[0]
+def _estimate(scene: Scene, link: Link, solver: str) -> tuple[np.ndarray, float] | str:
+    """A link's rotation and the focal length of its first view, or the reason why it has none."""
+    (inliers, planar, pan), models = scene.verified[link], scene.models_of(link)
+    sure = next((model for model in models if not model.fault(*link)), None)
+    if sure and solver == "five-point":
+        return sure.rotation(*link), sure.focal(link[0])
+    if pan and solver == "five-point":
+        return Rotation.from_rotvec(pan.rotation).as_matrix(), pan.zoom * scene.footage.views[link[0]].guess
+    if inliers.sum() < 2 * FEWEST_INLIERS:
+        return "too few matches" if len(inliers) < FEWEST_INLIERS else "too few matches agree"
+    if sure:
+        rotation = eight_point(*scene.footage.rays(link, [sure.focal(end) for end in link]))
+        agrees = degrees_between(rotation, sure.rotation(*link)) < RIVAL_DEGREES
+        return (rotation, sure.focal(link[0])) if agrees else "it disagrees with the pairs around it"
+    if models:
+        return models[0].fault(*link)
+    if not scene.focals.keys() >= set(link):
+        return UNSURE_LENS
+    if planar:
+        return "the matches lie on a plane, or the view hardly changes"
+    return "the matches leave the angle open"
