@@ -78,10 +78,8 @@ class Model:
             return UNSURE_LENS
         for rival in self._rivals:
             first, second = (rival.image(self.images[end].image_id).cam_from_world() for end in (left, right))
-            if (
-                degrees_between((second * first.inverse()).rotation.matrix(), self.rotation(left, right))
-                > RIVAL_DEGREES
-            ):
+            other = (second * first.inverse()).rotation.matrix()
+            if degrees_between(other, self.rotation(left, right)) > RIVAL_DEGREES:
                 return "two rotations fit equally well"
         return "" if self.rotation_error(left, right) < _MAX_ERROR_DEGREES else "the matches leave the angle open"
 

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
-from pairs.motion import two_view
+from pairs.motion import mapping, model, two_view
 from pairs.motion.features import Features
 from pairs.motion.file import AXIS
+from pairs.motion.footage import Footage, sequential_links
 from pairs.motion.model import UNSURE_LENS
 from pairs.motion.two_view import SOLVERS, estimate_pairs
 from pairs.motion.views import View, focal_of
+from pairs.rotations import degrees_between
 
 POINTS = 150
 TILTED_AXIS = np.array([0, 0.9, 0.436])
@@ -141,6 +143,22 @@ def test_pairs_that_cross_the_windows_of_a_long_video_are_found(monkeypatch):
     monkeypatch.setattr(two_view, "_WINDOW", 3)
     monkeypatch.setattr(two_view, "_OVERLAP", 2)
     assert all_within(1, estimate(*turntable(8), pairs=[(0, 7), (3, 2), (5, 6), (6, 7)]))
+
+
+def test_a_reconstruction_that_is_inside_out_is_mended(monkeypatch):
+    monkeypatch.setattr(mapping, "Model", lambda found, held: model.Model(model._mirrored(found), held))
+    assert all_within(1, estimate(*turntable(fov=6, stated=6, step=15)))
+
+
+def test_standard_errors_match_the_spread_over_seeds():
+    ratios = []
+    for seed in range(12):
+        views, turns = turntable(4, seed=seed)
+        found = mapping.Scene(Footage(views, links := sequential_links(4)), sorted(links)).models[0]
+        error = degrees_between(found.rotation(0, 3), (turns[3] * turns[0].inv()).as_matrix())
+        ratios.append(error / found.rotation_error(0, 3))
+    # The views have half the noise that the standard errors assume.
+    assert np.sqrt(np.mean(np.square(ratios))) == pytest.approx(0.5, abs=0.2)
 
 
 def test_results_repeat_exactly():

@@ -57,11 +57,11 @@ def test_a_still_background_does_not_outvote_the_object(ring, tmp_path, command)
         pixels = np.where(np.asarray(Image.open(row.mask))[..., None] > 0, Image.open(row.path), room[..., None])
         manifest.loc[row.Index, "path"] = str(save(tmp_path / f"photos/stone/{row.Index}.png", pixels))
     arguments = "motion", tmp_path / "photos", "--scheme", "gaps:1", "--out", tmp_path / "m.csv"
-    assert command(*arguments, "--solver", "eight-point")[0] == 0
-    assert np.nanmax(errors(tmp_path / "m.csv", manifest)) < 3
+    assert "do not tell their focal length" in command(*arguments)[2]
     assert "Did you mean 'five-point'" in command(*arguments, "--solver", "fivepoint")[2]
-    assert command(*arguments, "--fov", 28)[0] == 0
-    assert errors(tmp_path / "m.csv", manifest).max() < 3
+    for solver in ("five-point", "eight-point"):
+        assert command(*arguments, "--fov", 28, "--solver", solver)[0] == 0
+        assert errors(tmp_path / "m.csv", manifest).max() < 3
 
 
 def test_a_folder_of_frames_needs_no_lens_and_takes_one_from_exif(ring, tmp_path, command):
