@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from eval.commands import gallery as gallery_commands
 from eval.commands.failures import clear_failures
@@ -24,12 +23,11 @@ from eval.commands.options import (
     Source,
     TestInstances,
     Trial,
-    add_import_option,
     with_reading_options,
     with_training_options,
-    without_options,
 )
-from eval.commands.output import show, show_answers, show_run
+from eval.commands.output import show, show_answers, show_run, show_scores
+from eval.commands.program import add_common_steps, new_program, without_options
 from pairs.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,13 +36,7 @@ if TYPE_CHECKING:
 # Our messages name a broken video and our bars show progress, so the libraries' own only add noise.
 _QUIET_LIBRARIES = {"OPENCV_FFMPEG_LOGLEVEL": "-8", "OPENCV_LOG_LEVEL": "ERROR", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
-app = typer.Typer(
-    help="Train networks that tell what an object is apart from how it is seen.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = new_program()
 app.add_typer(gallery_commands.app, name="gallery")
 app.command()(gallery_commands.identify)
 app.command()(gallery_commands.serve)
@@ -56,7 +48,7 @@ def demo(
     images: Annotated[int | None, Option(help="Render this many images. Default: 4224.")] = None,
     steps: Annotated[int | None, Option(help="Train for this many steps.")] = None,
 ) -> None:
-    """Render a small turntable set, train on it and write a report. Needs no download."""
+    """Render toys, train on them and report. It needs no data."""
     from eval.demo import demo
 
     _keep_freed_memory()
@@ -65,24 +57,22 @@ def demo(
 
 @app.command()
 def render(
-    folder: Annotated[Path, Argument(metavar="DIR")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to fill.")],
     scene: Annotated[str, Option(help="turntable or street.")] = "turntable",
-    meshes: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Your own category/object.glb, obj, ply, stl.")
-    ] = None,
+    meshes: Annotated[Path | None, Option(metavar="FOLDER", help="Your category/object.glb, obj, ply, stl.")] = None,
     up: Annotated[str | None, Option(help="The meshes' up axis. Default: y for glb and obj, else z.")] = None,
     factors: Annotated[Path | None, Option(metavar="FILE.toml", help="Distributions, cells and biases.")] = None,
     layout: Annotated[str | None, Option(help="The turntable's cameras and names: ilab, rgbd or ring.")] = None,
     lights: Annotated[int | None, Option(help="Show each turntable object under this many lights.")] = None,
-    backgrounds: Annotated[int | None, Option(help="And on this many backgrounds.")] = None,
+    backgrounds: Annotated[int | None, Option(help="Show each on this many backgrounds.")] = None,
     size: Annotated[int, Option(help="Image side in pixels.")] = 64,
-    images: Annotated[int | None, Option(help="How many. Default: about 4,000.")] = None,
+    images: Annotated[int | None, Option(help="How many images. Default: about 4,000.")] = None,
     samples: Annotated[int | None, Option(help="Rays a pixel. Default: 4 on the turntable, 9 in the street.")] = None,
-    seed: int = 0,
+    seed: Annotated[int, Option(help="Seeds the objects and the scenes.")] = 0,
     shard: Annotated[str, Option(metavar="I/N", help="Render one of N parts, counted from 1.")] = "1/1",
     variant: Annotated[str, Option(help="Mitsuba's scalar, llvm or cuda.")] = "scalar",
 ) -> None:
-    """Render a labelled dataset: images, masks and manifest.csv."""
+    """Render a labelled synthetic dataset, of toys or your meshes."""
     options = locals().copy()
     from pairs.render import render
 
@@ -101,7 +91,7 @@ def inspect(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Count a source's images, categories and objects, and list its problems."""
+    """Count a dataset's images and objects, and list its problems."""
     from eval.report.data_page import inspect
 
     settings = _settings(None, assignments, scheme=scheme, **reading)
@@ -121,7 +111,7 @@ def pairs(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Count a scheme's labels, pairs and images from file names alone."""
+    """Count the pairs of views that training would get from a dataset."""
     from discnn.data.dataset import count_pairs
 
     flags = {"scheme": scheme, "test_instances": test_instances, "trial": trial}
@@ -138,7 +128,7 @@ def prepare(
     assignments: Set = None,
     **reading: Any,
 ) -> None:
-    """Decode the images into the store ahead of training."""
+    """Decode and cache a dataset ahead of training. This is optional."""
     from discnn.data.dataset import prepare
     from discnn.models.backbones import with_own_preprocessing
 
@@ -150,21 +140,18 @@ def prepare(
 @with_reading_options
 def motion(
     source: Source,
-    out: Annotated[Path, Option(metavar="FILE.csv")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
     scheme: Scheme = None,
     fov: Annotated[
-        float | None,
-        Option(metavar="DEGREES", help="Field of view across the longer side. Default: EXIF, or estimated."),
+        float | None, Option(metavar="DEGREES", help="The longer side's field of view. Default: EXIF, or estimated.")
     ] = None,
     solver: Annotated[str | None, Option(help="five-point (the default), or eight-point.")] = None,
-    reconstruct: Annotated[
-        bool, Option("--reconstruct", help="Write a manifest with each frame's orientation, by COLMAP.")
-    ] = False,
+    reconstruct: Annotated[bool, Option("--reconstruct", help="Write each frame's orientation, by COLMAP.")] = False,
     assignments: Set = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Estimate each pair's rotation from matched features, for train --motion, or each frame's orientation."""
+    """Estimate camera rotations in videos, as labels for train --motion."""
     from discnn.data.dataset import read_subset, source_pairs
     from pairs.motion.reconstruction import write_orientations
     from pairs.motion.two_view import write_motion
@@ -186,7 +173,7 @@ def cache(
     clear: Annotated[bool, Option("--clear", help="Delete every entry.")] = False,
     as_json: Json = False,
 ) -> None:
-    """List the stores and gallery codes on disk, or delete them. They are made again when needed."""
+    """List or delete cached files, which are made again when needed."""
     from pairs.io import cache
 
     if remove or clear:
@@ -217,14 +204,14 @@ def _train(
 @app.command()
 @with_training_options
 def train(source: Source, **options: Any) -> None:
-    """Train, score on held-out objects and write a report."""
+    """Train on a dataset, and write a run with test scores and a report."""
     _train(source, None, **options)
 
 
 @app.command()
 @with_training_options
 def finetune(run: RunOrModel, source: Source, **options: Any) -> None:
-    """Train on from a run's weights, with new heads. Without --recipe, it trains as that run did."""
+    """Train a new run, starting from a run's weights and settings."""
     _train(source, run, **options)
 
 
@@ -237,7 +224,7 @@ def predict(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Name the category of each image."""
+    """Classify images into the categories and poses that a run learned."""
     from discnn.models.inference import predict
 
     show_answers(predict(run, images, device=device, **reading), as_json)
@@ -248,11 +235,11 @@ def predict(
 def embed(
     run: RunOrModel,
     source: Source,
-    out: Annotated[Path, Option(metavar="FILE.npz")],
+    out: Annotated[Path, Option(metavar="FILE.npz", help="Gets the arrays path, identity and pose.")],
     device: Device = "auto",
     **reading: Any,
 ) -> None:
-    """Write each image's identity and pose codes."""
+    """Save a run's identity and pose embeddings of images, for NumPy."""
     from discnn.models.inference import embed
 
     show(embed(run, source, out, device=device, **reading))
@@ -260,74 +247,68 @@ def embed(
 
 @app.command()
 def export(
-    run: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run, its model.safetensors, or a gallery.")],
-    out: Annotated[Path, Option(metavar="FILE.onnx|FOLDER")],
+    folder: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run, its model.safetensors, or a gallery.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx|FOLDER", help="A file for a run, a folder for a gallery.")],
 ) -> None:
-    """Write a run's model as ONNX with its class names and preprocessing, or a gallery to run without torch."""
+    """Write a run as ONNX, or a gallery's copy that works without torch."""
     from discnn.gallery.storage import is_gallery
 
-    if is_gallery(run):
-        show(gallery_commands.open_gallery(run).export(out))
+    if is_gallery(folder):
+        show(gallery_commands.open_gallery(folder).export(out))
         return
     from discnn.models.export import export
 
-    show(export(run, out))
+    show(export(folder, out))
 
 
 @app.command()
 @with_reading_options
 def evaluate(
-    run: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run folder, or a gallery.")],
-    source: Annotated[
-        Path | None, Argument(help="Labelled images. Default for a run: its test set. A gallery needs them.")
-    ] = None,
+    folder: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run folder, or a gallery.")],
+    source: Annotated[Path | None, Argument(help="Labelled images. Default for a run: its test images.")] = None,
     device: Device = "auto",
-    out: Annotated[Path | None, Option(metavar="FILE.html", help="For a gallery: show what goes wrong.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="For a gallery: a page of its mistakes.")] = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Score a run on held-out images, or a gallery on labelled photographs."""
+    """Measure the accuracy of a gallery or a run on labelled images."""
     from discnn.gallery.storage import is_gallery
 
-    if is_gallery(run):
+    if is_gallery(folder):
         if "turn" in reading or device not in ("auto", "cpu"):
-            raise InputError(f"--turn and --device are for a run, and {run} is a gallery.")
-        gallery_commands.evaluate(run, source, out, as_json, **reading)
+            raise InputError(f"--turn and --device are for a run, and {folder} is a gallery.")
+        gallery_commands.evaluate(folder, source, out, as_json, **reading)
         return
     if out:
-        raise InputError(f"--out is for a gallery, and {run} is none. For a run's page, use: discnn report {run}")
+        raise InputError(f"--out is for a gallery, and {folder} is none. For a run's page: discnn report {folder}")
     from eval.experiment import evaluate
 
-    show(evaluate(run, source, device=device, **reading), as_json)
+    show_scores(evaluate(folder, source, device=device, **reading), as_json)
 
 
 @app.command()
 @with_reading_options
 def score(
-    model: Annotated[
-        str, Argument(metavar="MODEL|FILE.npz", help="A run, a timm or Hugging Face name, or embeddings.")
-    ],
+    model: Annotated[str, Argument(metavar="MODEL", help="A timm or Hugging Face name, a run, or embeddings.npz.")],
     source: Source,
-    seed: Annotated[
-        int | None, Option(help="Use the split of train --seed. Default: the source's own, or all.")
-    ] = None,
-    seen: Annotated[int | None, Option(metavar="CELLS", help="Use that grid, and score the neurons too.")] = None,
+    seed: Annotated[int | None, Option(help="Split as train --seed does. Default: the source's split.")] = None,
+    seen: Annotated[int | None, Option(metavar="CELLS", help="Split as in train, and score neurons.")] = None,
     recipe: Annotated[str | None, Option(help="Split as this recipe does. Default: quick.")] = None,
     device: Device = "auto",
     assignments: Set = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Score any model, or stored embeddings, by retrieval, probes and neurons."""
+    """Benchmark any model (timm, Hugging Face, a run) or saved embeddings by retrieval and linear probes."""
     from eval.score import score
 
     settings = _settings(recipe, assignments, seed=seed, seen=seen, device=device, **reading)
-    show(score(model, source, settings, split=seed is not None), as_json)
+    show_scores(score(model, source, settings, split=seed is not None), as_json)
 
 
 @app.command()
 def report(run: RunFolder, device: Device = "auto") -> None:
-    """Score a finished run, such as one trained from Python, and write its report."""
+    """Write a finished run's report.html and metrics.json anew."""
     from eval.experiment import report
 
     show_run(report(run, device))
@@ -338,10 +319,8 @@ def report(run: RunFolder, device: Device = "auto") -> None:
 def retrieve(
     run: RunOrModel,
     more: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="Further query images.")] = None,
-    gallery: Annotated[Path | None, Option(metavar="SOURCE", help="Default: the run's test set.")] = None,
-    query: Annotated[
-        list[Path] | None, Option(metavar="IMAGE", help="Files or folders. Default: a sample of the gallery.")
-    ] = None,
+    gallery: Annotated[Path | None, Option(metavar="SOURCE", help="Images or a gallery. Default: test set.")] = None,
+    query: Annotated[list[Path] | None, Option(metavar="IMAGE", help="Files or folders. Default: a sample.")] = None,
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
     against: Annotated[Path | None, Option(metavar="RUN2", help="A second run to show beside it.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="The page. Default: RUN/retrieval.html.")] = None,
@@ -349,7 +328,7 @@ def retrieve(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Find the nearest images by identity code, and show them on a page."""
+    """Find the images most like a query image, by a run's embeddings."""
     from eval.retrieve import retrieve
 
     page = out or (None if as_json else (run if run.is_dir() else Path()) / "retrieval.html")
@@ -359,7 +338,7 @@ def retrieve(
 
 @app.command()
 def neurons(run: RunFolder, device: Device = "auto", as_json: Json = False) -> None:
-    """Score each neuron's selectivity, invariance and specialization, and write RUN/neurons.npz."""
+    """Measure the selectivity and invariance of a run's neurons."""
     from eval.experiment import neurons
 
     show(neurons(run, device), as_json)
@@ -381,7 +360,7 @@ def study(
     assignments: Set = None,
     **reading: Any,
 ) -> None:
-    """Train every combination of some settings over several seeds, and compare them."""
+    """Compare methods or settings, by training each with several seeds."""
     from eval.study.plan import read_plan
     from eval.study.runner import run_study
 
@@ -390,10 +369,10 @@ def study(
     _keep_freed_memory()
     outcome = run_study(changed.pretrained_with(pretrain_set or [], steps), source, out, pretrain)
     show(outcome._asdict())
-    raise typer.Exit(1 if outcome.failed else 0)
+    raise Exit(1 if outcome.failed else 0)
 
 
-add_import_option(app)
+add_common_steps(app)
 
 
 def _keep_freed_memory() -> None:

@@ -11,7 +11,7 @@ from discnn.data.dataset import source_pairs
 from discnn.models.model import load_model
 from discnn.models.topologies import ABOVE_FEATURES, Network
 from discnn.recipes import changes_for_method, resolve
-from pairs.errors import InputError
+from pairs.errors import InputError, some
 from pairs.io.progress import console, warn
 from pairs.manifest import has
 from pairs.readers import read_source
@@ -106,7 +106,7 @@ def copy_weights(parent: Network, child: Network) -> Transfer:
 
 
 def start_from(parent: str, child: Network, settings: Settings) -> None:
-    """Give ``child`` a run's weights, and print what became of each tensor."""
+    """Give ``child`` a run's weights, and print which parts of the network got them."""
     model = load_model(parent, "cpu")
     done = copy_weights(model.network, child)
     if not any(name.endswith("weight") and child.state_dict()[name].ndim > 1 for name in done.loaded):
@@ -117,8 +117,13 @@ def start_from(parent: str, child: Network, settings: Settings) -> None:
     lists = {f"Loaded from {parent}": done.loaded, "Starting anew": done.new, "Not used": done.left_behind}
     for title, names in lists.items():
         if names:
-            console.print(f"{title} ({len(names)} tensors): {', '.join(names)}")
+            console.print(f"{title} ({len(names)} tensors): {some(_parts(names), 6)}")
     if done.misfits:
-        warn(f"These tensors changed shape, and start anew too: {'; '.join(done.misfits)}.")
+        warn(f"These tensors changed shape, and start anew too: {some(done.misfits)}.")
     if settings.network.freeze and any(not name.startswith(ABOVE_FEATURES) for name in done.new + done.misfits):
         raise InputError("freeze would leave the layers that start anew untrained. Keep the run's network, or thaw it.")
+
+
+def _parts(tensors: list[str]) -> list[str]:
+    """The modules that hold these tensors, two levels deep: ``trunk.stem`` for ``trunk.stem.0.weight``."""
+    return list(dict.fromkeys(".".join(name.split(".")[:2]) for name in tensors))

@@ -7,6 +7,27 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from discnn.run import Run
 
+# Plain output gives the first few of these that a run has.
+_MOST_SHOWN = 6
+_HEADLINES = {
+    "object_accuracy": "top-1 accuracy of the object",
+    "orientation_within_20": "the right object, and its orientation within 20 degrees",
+    "seen_geomean": "accuracy on the category-pose combinations that were trained on",
+    "unseen_geomean": "accuracy on the other combinations",
+    "harmonic_mean": "of those two",
+    "category_accuracy": "top-1 accuracy of the category",
+    "recall_at_1": "the nearest other image shows the same object",
+    "recall_at_1_far": "the same, among views 60 degrees or more away",
+    "recall_at_1_other_sequence": "the same, among other sequences",
+    "retrieval_map": "mean average precision of finding the object's other views",
+    "viewpoint_error_degrees": "mean error of the predicted viewpoint",
+    "rotation_error_degrees": "mean error of the rotation between two views",
+    "transformation_accuracy": "top-1 accuracy of the camera's move between two views",
+    "probe_category_from_identity": "top-1 accuracy of a linear probe on the identity embedding",
+    "category_specialization": "median selectivity and invariance of the category neurons",
+    "pose_specialization": "the same of the pose neurons",
+}
+
 
 def show(values: Mapping[str, object], as_json: bool = False) -> None:
     if as_json:
@@ -21,14 +42,23 @@ def show(values: Mapping[str, object], as_json: bool = False) -> None:
             print(f"{name:{width}}  {round(value, 4) if isinstance(value, float) else value}")
 
 
+def show_scores(metrics: Mapping[str, float], as_json: bool = False, rest: str = "add --json") -> None:
+    """The main test scores, or those of validation if there are none, and where to find the ``rest``."""
+    if as_json:
+        show(metrics, as_json)
+        return
+    prefix = "" if _HEADLINES.keys() & metrics.keys() else "val_"
+    lines = {}
+    for name in [prefix + name for name in _HEADLINES if prefix + name in metrics][:_MOST_SHOWN]:
+        untrained = f" (untrained: {metrics[key]:.4f})" if (key := f"untrained_{name}") in metrics else ""
+        lines[name] = f"{metrics[name]:7.4f}  {_HEADLINES[name.removeprefix(prefix)]}{untrained}"
+    show(lines)
+    print(f"\nAll {len(metrics)} metrics: {rest}")
+
+
 def show_run(run: "Run") -> None:
-    """The scores on the test images. A run on synthetic views that has none shows those of validation."""
-    metrics = run.read_metrics()
-    hidden: tuple[str, ...] = ("loss_", "recall_at_1_from", "val_probe", "untrained_val_probe")
-    if "object_accuracy" in metrics or "val_object_accuracy" not in metrics:
-        hidden += ("val_", "untrained_val_")
-    show({name: value for name, value in metrics.items() if not name.startswith(hidden)})
-    print(f"\nReport: {run.report}")
+    show_scores(run.read_metrics(), rest=str(run.metrics))
+    print(f"Report: {run.report}")
 
 
 def show_answers(answers: list[dict[str, object]], as_json: bool) -> None:

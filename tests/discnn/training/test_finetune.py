@@ -61,7 +61,8 @@ def test_finetune_says_what_it_loaded_and_a_frozen_trunk_stays_as_it_was(trained
         tmp_path,
     )
     assert code == 0 and "--method baseline" in said
-    assert re.search(r"Loaded from .*trunk\.stem\.0\.weight", said) and re.search(r"anew.*heads\.category", said)
+    assert re.search(r"Loaded from .*trunk\.stem, ", said) and re.search(r"anew.*heads\.category", said)
+    assert ".weight" not in said
     parent, child = (discnn.load(folder).network.trunk.state_dict() for folder in (trained.folder, tmp_path))
     assert all(torch.equal(parent[name], child[name]) for name in parent)
     metrics = Run(tmp_path).read_metrics()
