@@ -41,7 +41,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def _why_unusable(index: int) -> str | None:
-    """torch counts the GPUs that the driver lists, though the driver may be too old or torch have no code for them."""
+    """torch counts the GPUs that the driver lists, even if the driver is too old or torch has no kernels for them."""
     remedy = "Install a build of torch that suits it, from pytorch.org."
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} cannot start CUDA with this driver. {remedy}"
@@ -95,7 +95,7 @@ def fast_kernels(device: torch.device) -> Iterator[None]:
             stack.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
             cudnn.benchmark = True
         if device.type == "cuda" and matmul.fp32_precision == "none":
-            # The older switch sets the newer too, and code that reads it fails if only the newer was set.
+            # allow_tf32 also sets fp32_precision, and reading it fails if only fp32_precision was set.
             stack.callback(setattr, matmul, "fp32_precision", "none")
             stack.callback(setattr, matmul, "allow_tf32", False)
             matmul.allow_tf32 = True
@@ -103,7 +103,7 @@ def fast_kernels(device: torch.device) -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It would return each activation to the system, and fault it in again.
+    """Have glibc reuse large blocks. By default it returns each activation's memory to the system at once.
 
     This speeds up training on a CPU. It holds for the whole process, so only the command calls it.
     """

@@ -19,7 +19,7 @@ from discnn.models.heads import Outputs
 from pairs.errors import InputError
 
 UNLABELLED = -1
-# The root of zero has no gradient. The authors clamp at the same value.
+# The square root has no gradient at zero. The authors clamp at the same value.
 _SMALLEST_SQUARE = 1e-6
 
 
@@ -34,9 +34,9 @@ class Targets(NamedTuple):
         viewpoint: Unit vectors towards the camera, (images, 3).
         rotation: Each pair's rotation as a flat matrix, (pairs, 9), or (pairs, alternatives, 9) with symmetries.
         orientation: Each image's rotation from object to camera, (images, alternatives, 9).
-        points: Where the two synthetic views of a pair show the same spots, (images, points, 2) from -1 to 1, or NaN.
-        spared_categories, spared_poses: Logit adjustment, (images, classes). True for the classes that an image is
-            not to be told apart from.
+        points: Corresponding points in a pair's synthetic views, (images, points, 2) from -1 to 1, or NaN.
+        spared_categories, spared_poses: Logit adjustment, (images, classes). True for the classes that are
+            left out of an image's softmax.
         cell_weights: GroupDRO's factor on each image's category and pose loss, (images,).
     """
 
@@ -59,7 +59,7 @@ class Targets(NamedTuple):
 def masked_cross_entropy(
     logits: Tensor, labels: Tensor, uses: Tensor | None = None, factors: Tensor | None = None
 ) -> Tensor:
-    """Cross-entropy that passes over the samples without a label.
+    """Cross-entropy that ignores the samples without a label.
 
     Args:
         logits: (samples, classes).
@@ -92,10 +92,10 @@ def _counts(truth: Tensor, uses: Tensor | None) -> Tensor:
 
 
 def identity_tie(left: Tensor, right: Tensor) -> Tensor:
-    """disCNN's tie, which pulls two views of an object to one identity code: their mean Euclidean distance.
+    """disCNN's tie loss: the mean Euclidean distance between the identity embeddings of two views of an object.
 
     Args:
-        left, right: The identity codes of each pair's two views, (pairs, units).
+        left, right: The identity embeddings of each pair's two views, (pairs, units).
 
     Example:
         >>> identity_tie(torch.zeros(1, 2), torch.tensor([[3.0, 4.0]]))  # 5
@@ -104,15 +104,15 @@ def identity_tie(left: Tensor, right: Tensor) -> Tensor:
     return squares.clamp(min=_SMALLEST_SQUARE).sqrt().sum() / max(len(squares), 1)
 
 
-def object_contrast(codes: Tensor, objects: Tensor, temperature: float = 0.1) -> Tensor:
-    """The supervised contrastive loss (Khosla et al., 2020) of unit-length (images, units) codes, by object.
+def object_contrast(embeddings: Tensor, objects: Tensor, temperature: float = 0.1) -> Tensor:
+    """The supervised contrastive loss (Khosla et al., 2020) of unit-length (images, units) embeddings, by object.
 
-    Each image is to pick its object's other views from the batch. An image whose object is -1 takes no part.
+    An image's positives are the other views of its object in the batch. An image whose object is -1 is ignored.
     """
     known = objects != UNLABELLED
-    others = known & ~torch.eye(len(codes), dtype=torch.bool, device=codes.device)
+    others = known & ~torch.eye(len(embeddings), dtype=torch.bool, device=embeddings.device)
     same = others & (objects[:, None] == objects)
-    picks = (codes.float() @ codes.float().T / temperature).masked_fill(~others, NEVER).log_softmax(dim=1)
+    picks = (embeddings.float() @ embeddings.float().T / temperature).masked_fill(~others, NEVER).log_softmax(dim=1)
     losses = -(picks * same).sum(dim=1) / same.sum(dim=1).clamp(min=1)
     return losses.sum() / same.any(dim=1).sum().clamp(min=1)
 
@@ -120,11 +120,11 @@ def object_contrast(codes: Tensor, objects: Tensor, temperature: float = 0.1) ->
 def patch_tie(
     left: Tensor, right: Tensor, left_points: Tensor, right_points: Tensor, temperature: float = 0.1
 ) -> Tensor:
-    """A tie between patches: each spot of a left view is to pick the same spot in the right view, among all spots.
+    """A contrastive loss on patch tokens: each point of a left view must match the same point of the right view.
 
     Args:
         left, right: Feature maps, (pairs, channels, height, width).
-        left_points, right_points: The spots, (pairs, points, 2) as x and y from -1 to 1. NaN takes no part.
+        left_points, right_points: (pairs, points, 2) as x and y from -1 to 1. NaN points are ignored.
     """
     if left.is_mps:  # torch 2.11 has no gradient of grid_sample there
         return patch_tie(left.cpu(), right.cpu(), left_points.cpu(), right_points.cpu(), temperature).to(left.device)
@@ -153,20 +153,20 @@ def _regressed(guesses: Tensor | None, truth: Tensor | None, uses: Tensor | None
 
 
 def _category(outputs: Outputs, batch: Targets) -> Tensor | None:
-    """Cross-entropy of the category, from the identity code."""
+    """Cross-entropy of the category, from the identity embedding."""
     if outputs.cell_logits is not None:
         return masked_cross_entropy(outputs.cell_logits.logsumexp(dim=2), batch.category, batch.uses)
     return _classified(outputs.category_logits, batch.category, batch, batch.spared_categories)
 
 
 def _transformation(outputs: Outputs, batch: Targets) -> Tensor | None:
-    """Cross-entropy of a pair's change of view, from both pose codes."""
+    """Cross-entropy of a pair's change of view, from both pose embeddings."""
     logits = outputs.transformation_logits
     return None if logits is None else masked_cross_entropy(logits, batch.transformation)
 
 
 def _pose(outputs: Outputs, batch: Targets) -> Tensor | None:
-    """Cross-entropy of one image's pose class, from its pose code."""
+    """Cross-entropy of one image's pose class, from its pose embedding."""
     if (cells := outputs.cell_logits) is not None:
         # Given the true category, so that the two terms add up to the cross-entropy of the cell.
         row = cells[torch.arange(len(cells), device=cells.device), batch.category]
@@ -176,7 +176,7 @@ def _pose(outputs: Outputs, batch: Targets) -> Tensor | None:
 
 
 def _object(outputs: Outputs, batch: Targets, temperature: float) -> Tensor | None:
-    """Supervised contrastive loss by object, on the object code."""
+    """Supervised contrastive loss by object, on the object embedding."""
     if outputs.object_code is None or batch.object is None:
         return None
     return object_contrast(outputs.object_code, batch.object, temperature)
@@ -193,7 +193,7 @@ def _rotation(outputs: Outputs, batch: Targets) -> Tensor | None:
 
 
 def _tie(outputs: Outputs, batch: Targets) -> Tensor:
-    """Distance between the identity codes of a pair."""
+    """Distance between the identity embeddings of a pair."""
     return identity_tie(outputs.identity[batch.left], outputs.identity[batch.right])
 
 
@@ -203,14 +203,14 @@ def _orientation(outputs: Outputs, batch: Targets) -> Tensor | None:
 
 
 def _contrast(outputs: Outputs, batch: Targets, temperature: float) -> Tensor | None:
-    """Supervised contrastive loss by object, on the whole identity code. Off unless it has a weight."""
+    """Supervised contrastive loss by object, on the whole identity embedding. Off unless it has a weight."""
     if batch.object is None:
         return None
     return object_contrast(functional.normalize(outputs.identity.float()), batch.object, temperature)
 
 
 def _patch(outputs: Outputs, batch: Targets, temperature: float) -> Tensor | None:
-    """Contrastive tie between the patches of two synthetic views that show one spot. Off unless it has a weight."""
+    """Contrastive loss on corresponding patch tokens of two synthetic views. Off unless it has a weight."""
     if outputs.patches is None or batch.points is None:
         return None
     maps, points, left, right = outputs.patches, batch.points, batch.left, batch.right
@@ -227,7 +227,7 @@ class Loss(NamedTuple):
     Attributes:
         function: Takes the network's ``Outputs`` and the batch's ``Targets``. Gives a scalar, or None where the
             network lacks what the term reads.
-        samples: How many samples of a batch the term is the mean of, so that several processes can be weighed.
+        samples: How many samples of a batch the term is the mean of, to weight each process's share.
         options: The settings that the function takes as keywords.
         optional: Whether it is on only when the settings give it a weight.
     """
@@ -242,7 +242,7 @@ class Loss(NamedTuple):
         return (self.function.__doc__ or "").strip().partition("\n")[0]
 
 
-# The terms are added up in this order, which decides the last bits of a run.
+# The terms are summed in this order. Another order would round differently, and so change a seed's weights.
 LOSSES = {
     "category": Loss(_category, lambda batch: _labelled(batch.category, batch.uses)),
     "transformation": Loss(_transformation, lambda batch: _labelled(batch.transformation)),
@@ -268,7 +268,7 @@ def loss_terms(
     """Each term that applies to a network's outputs, before its weight.
 
     Args:
-        tie: Whether the method ties the identity codes of a pair.
+        tie: Whether the method ties the identity embeddings of a pair.
         temperature: That of the contrastive term.
         chosen: The optional terms that are on, such as users' own.
 
@@ -301,7 +301,7 @@ def total_loss(terms: dict[str, Tensor], settings: LossSettings) -> Tensor:
 
 
 def accuracies(outputs: Outputs, targets: Targets) -> dict[str, float]:
-    """Each classifier's share of right answers, for those that have a label in this batch."""
+    """Each classifier's top-1 accuracy, for those that have a label in this batch."""
     heads = {name: getattr(outputs, f"{name}_logits", None) for name in Targets._fields}
     return {
         name: (logits.argmax(dim=1) == labels)[labels != UNLABELLED].float().mean().item()

@@ -29,7 +29,7 @@ _LIBRARIES = ("discnn", "torch", "lightning-fabric", "timm", "numpy", "pandas", 
 
 
 def _versions() -> dict[str, str]:
-    """Of the libraries that pip knows. One run from a clone, or Fabric as part of ``lightning``, is not among them."""
+    """The versions of the main libraries. One that pip does not list, such as discnn run from a clone, is left out."""
     return {name: found.version for name in _LIBRARIES for found in islice(distributions(name=name), 1)}
 
 
@@ -94,7 +94,7 @@ class Run:
         return self.folder / "neurons.npz"
 
     def read_settings(self, **changes: object) -> Settings:
-        """The number of processes is left out, so that a run of several opens and resumes on any machine."""
+        """The stored settings, with ``devices`` reset to 1 so that a multi-process run opens on any machine."""
         return resolve(self.config, **self._later_settings() | {"devices": 1} | changes).changed(
             recipe=read_toml(self.config).get("recipe", "custom")
         )
@@ -120,7 +120,7 @@ class Run:
             raise InputError(f"{self.metrics} is damaged. {remedy}") from None
 
     def stored_metrics(self) -> dict[str, float]:
-        """What ``metrics.json`` holds, or nothing if it is missing or damaged, for those who can do without."""
+        """What ``metrics.json`` holds, or nothing if it is missing or damaged."""
         try:
             return self.read_metrics() if self.metrics.exists() else {}
         except InputError:
@@ -136,7 +136,9 @@ class Run:
             raise InputError(f"--out {self.folder} is a file. Name a new folder.")
         if self.config.exists():
             if not resume:
-                raise InputError(f"{self.folder} already holds a run. Pass --resume to go on, or choose another --out.")
+                raise InputError(
+                    f"{self.folder} already holds a run. Continue it with --resume, or choose another --out."
+                )
             Run.open(self.folder)
             if self.model.exists() and not self.checkpoint.exists():
                 raise InputError(f"{self.folder} is finished and has no checkpoint.pt to resume. Choose another --out.")
@@ -160,7 +162,7 @@ class Run:
             )
 
     def with_stored_backbone(self, settings: Settings) -> Settings:
-        """Take from this run, if there is one, the settings that it predates, and those left to the backbone."""
+        """When resuming, keep the stored values of settings that the backbone filled in, or that the run predates."""
         stored = self.read_settings().flat() if self.config.exists() else None
         if stored is None or stored["backbone"] != settings.network.backbone:
             return settings
@@ -170,7 +172,7 @@ class Run:
 
     @contextmanager
     def claimed(self, source: object, settings: Settings, resume: bool) -> Iterator[None]:
-        """Create the folder or take it up again, and keep other processes out meanwhile."""
+        """Create or reopen the run folder, and lock it against other processes."""
         with exclusive(self.folder, "training"):
             self.check_usable(resume)
             if self.config.exists():

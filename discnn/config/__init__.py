@@ -1,1 +1,1 @@
-"""What a run is told: settings, methods, overrides from flags, and where each setting applies."""
+"""The configuration of a run: settings, methods, overrides from flags, and where each setting applies."""

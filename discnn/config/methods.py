@@ -1,4 +1,4 @@
-"""A method says where the identity and pose codes part, and which losses are on besides the category's."""
+"""The training methods: where the network branches into identity and pose, and which losses it trains with."""
 
 from typing import Literal, NamedTuple
 
@@ -7,11 +7,11 @@ class Method(NamedTuple):
     """A topology, and the tasks that are trained besides the category.
 
     Attributes:
-        parting: Where the codes part: ``"nowhere"``, ``"cut"`` (the top layer is partitioned), or after this many
+        parting: Where the network branches: ``"nowhere"``, ``"cut"`` (the top layer is partitioned), or after this many
             shared parts of the backbone, the stem included.
-        transformation: Whether a head names the change of view within a pair.
-        tie: Whether the identity codes of a pair are pulled together.
-        pose: Whether a head names the pose class of one image.
+        transformation: Whether a head classifies the change of view within a pair.
+        tie: Whether the identity embeddings of a pair are pulled together.
+        pose: Whether a head predicts the pose class of one image.
         pooled: Whether the identity branch ends after its pooled stages.
     """
 

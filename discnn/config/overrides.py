@@ -1,4 +1,4 @@
-"""Settings as flags, ``--set`` and recipe files spell them, checked and brought to their own names."""
+"""Parsing and validating the settings that flags, ``--set`` and recipe files give."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from discnn.config.settings import SECTION_OF, Settings
 from pairs.errors import InputError, unknown
 
-# PyTorch's words for some settings. Files store the settings' own names.
+# The field's usual names for some settings. Stored files use the names on the right.
 SYNONYMS = {
     "batch_size": "batch",
     "image_size": "size",

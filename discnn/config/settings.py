@@ -1,4 +1,4 @@
-"""A run is one typed tree of settings. Every leaf has a name of its own, so ``--set lr=0.1`` is enough."""
+"""A run is one typed tree of settings. Every leaf has a unique name, so ``--set lr=0.1`` is enough."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -56,7 +56,7 @@ class DataSettings(Section):
 
     @property
     def reading_others(self) -> Options:
-        """For images that a trained model is given, which need not be laid out as its own were."""
+        """How to read images for inference, which need not be laid out as the training images were."""
         return Options(columns=self.columns, lenient=True, video_frames=self.video_frames)
 
 
@@ -153,7 +153,7 @@ class TrainSettings(Section):
 
 
 class AugmentSettings(Section):
-    """Largest changes, drawn evenly. ``flip`` and ``rotate_degrees`` make pose labels wrong."""
+    """The largest change of each kind, drawn uniformly. ``flip`` and ``rotate_degrees`` make pose labels wrong."""
 
     shift: Share = 0.0
     zoom: Share = 0.0

@@ -13,7 +13,7 @@ from pairs.manifest import has
 
 @dataclass(frozen=True)
 class Facts:
-    """What a run turned out to be. ``terms`` are its loss terms, and ``scheme`` is what made its pairs, if any."""
+    """What is known once a run's data and network are built: its loss ``terms``, its pairing ``scheme`` and so on."""
 
     settings: Settings
     manifest: pd.DataFrame
@@ -64,7 +64,7 @@ _PAIRS = Need(lambda run: run.scheme or run.settings.data.motion, "this run of {
 _THAWED = Need(lambda run: not run.settings.network.freeze, "a frozen backbone's features are computed only once")
 _ILAB = _columns("background", "light", "focus", lack="iLab backgrounds, lights and focus")
 _SPLIT = Need(lambda run: not run.settings.data.train_on_all, "train_on_all holds nothing out")
-_AS_THEY_ARE = Need(lambda run: not run.settings.made.made_views, "synthetic views take no image away from training")
+_AS_THEY_ARE = Need(lambda run: not run.settings.made.made_views, "synthetic views hold no image out of training")
 _POSED = Need(
     lambda run: METHODS[run.settings.method].pose or run.settings.grid.is_on or run.settings.network.erase_pose,
     "{method} trains no pose classes, and only the report's probes use it",
@@ -93,19 +93,18 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     ),
     "val_share": (_SPLIT, _AS_THEY_ARE),
     "ilab_categories ilab_light ilab_focus ilab_first_background": (_ILAB,),
-    "own_cells fewest_seen train_images val_images": (_GRID,),
-    "cells": (_GRID,),
+    "own_cells fewest_seen train_images val_images cells": (_GRID,),
     "pose_bins factor": (_POSED,),
     "features": (_backbone("small", "alexnet"),),
     "fc6": (_backbone("alexnet"),),
     "quarters": (Need(lambda run: is_on_hub(run.backbone), "it is for Hugging Face models, not {backbone}"),),
     "identity_share": (
         _CUT,
-        Need(lambda run: run.settings.topology != "tied" or not run.has_stages, "pooled stages are the identity code"),
+        Need(lambda run: run.settings.topology != "tied" or not run.has_stages, "identity comes from pooled stages"),
     ),
     "pooled_stages": (_POOLED, Need(lambda run: run.has_stages, "it needs a ResNet, small or alexnet, not {backbone}")),
     "object_code": (_CUT,),
-    "erase_pose": (Need(lambda run: run.settings.topology != "shared", "{method} has one code for both"),),
+    "erase_pose": (Need(lambda run: run.settings.topology != "shared", "{method} has only one embedding"),),
     "transformation_weight": (_term("transformation"),),
     "tie_weight tie_waits": (_term("tie"),),
     "pose_weight objective seen_bonus": (_term("pose"),),
@@ -117,14 +116,14 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "object_weight temperature": (_term("object"),),
     "rotation_weight": (Need(lambda run: METHODS[run.settings.method].transformation, "it is for the method discnn"),),
     "viewpoint viewpoint_weight": (
-        Need(lambda run: run.settings.method != "baseline", "baseline has no pose code"),
+        Need(lambda run: run.settings.method != "baseline", "baseline has no pose embedding"),
         Need(lambda run: run.settings.loss.viewpoint != "off", "viewpoint is off"),
         _AS_THEY_ARE._replace(reason="synthetic views train the whole orientation instead"),
         Need(lambda run: "viewpoint" in run.terms, "the source has no azimuths"),
     ),
     "views": (Need(lambda run: run.scheme or "tie" in run.terms, "this run of {method} draws no pairs"),),
     "orientation": (
-        Need(lambda run: run.settings.method != "baseline", "baseline has no pose code"),
+        Need(lambda run: run.settings.method != "baseline", "baseline has no pose embedding"),
         Need(lambda run: "orientation" in run.terms, "the source has neither quaternions nor a roll"),
     ),
     "frozen_stages frozen_stages_if_oriented": (
@@ -140,7 +139,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "final_lr": (Need(lambda run: run.settings.train.schedule != "constant", "the schedule is constant"),),
     "shift zoom rotate_degrees flip brightness contrast saturation": (
         _THAWED,
-        _AS_THEY_ARE._replace(reason="synthetic views vary by themselves"),
+        _AS_THEY_ARE._replace(reason="synthetic views have their own augmentation"),
     ),
 }
 
@@ -154,7 +153,7 @@ def idle_settings(run: Facts, default: Settings, given: Collection[str] = ()) ->
 
     Args:
         run: The run, with its settings as they were asked for.
-        default: The default recipe. Its values are nobody's choice, so they pass, as do the settings' own defaults.
+        default: The default recipe. The user did not choose its values, so they are not reported.
         given: The names that the user set, which are reported unless they turn something off.
     """
     values, usual, plain = run.settings.flat(), default.flat(), Settings().flat()

@@ -1,6 +1,6 @@
-"""Augmentation of a whole batch on its device, with a draw for each image.
+"""Augmentation of a whole batch on its device, with separate random parameters for each image.
 
-It is one resampling and one blend of colours, where kornia's functions, which give the same pixels, take a pass each.
+It takes one resampling and one colour blend. kornia gives the same pixels, but needs a pass for each transform.
 """
 
 import math
@@ -17,10 +17,10 @@ _GREY = (0.299, 0.587, 0.114)
 
 
 def draw(rng: np.random.Generator, groups: np.ndarray) -> np.ndarray:
-    """float32 (images, 8) from -1 to 1: zoom, flip, turn and two shifts, then brightness, contrast and saturation.
+    """Random parameters, (images, 8) from -1 to 1: zoom, flip, rotation, two shifts, brightness, contrast, saturation.
 
-    Images with one number in ``groups`` move alike. Were the views of a pair moved apart, the change between
-    them would no longer be the one that their label names.
+    Images with the same number in ``groups`` get the same geometric transform. Otherwise the change of view within
+    a pair would no longer match its label.
     """
     draws = 2 * rng.random((len(groups), _MOVES + _COLOURS), np.float32) - 1
     draws[:, :_MOVES] = draws[groups, :_MOVES]

@@ -1,4 +1,4 @@
-"""From the rows that a sampler draws to the labels of one step."""
+"""Building each training batch: the rows that a sampler draws, and their labels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     if settings.made.made_views:
         return _synthetic_view_labels(train, settings)
     categories = names(column(train, "category"))
-    # With no class to keep them apart, the tie would pull every identity code to one point.
+    # Without a classification loss, the tie would collapse all identity embeddings to one point.
     are_objects = len(categories) < 2 and column(train, "object").nunique() > 1
     if are_objects:
         categories = names(train["object"])
@@ -40,10 +40,10 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     if not categories and not transformations and not has_rotation:
         raise InputError("The training images have neither categories nor objects, so there is nothing to learn.")
     if settings.topology == "object-code" and not (has(train, "object") or has(train, "sequence")):
-        raise InputError("An object code needs an object or a sequence column. Add one, or --set object_code=false.")
+        raise InputError("object_code needs an object or a sequence column. Add one, or --set object_code=false.")
     poses = names(column(train, "pose")) if method.pose else []
     has_viewpoint = has_angles and settings.loss.viewpoint != "off" and (method.transformation or method.pose)
-    is_turned = has(train, *QUATERNION) or has(train, "azimuth", "roll")  # otherwise the viewpoint says it all
+    is_turned = has(train, *QUATERNION) or has(train, "azimuth", "roll")  # otherwise viewpoint is all there is
     oriented = is_turned and settings.loss.orientation != "off" and (method.transformation or method.pose)
     return Labels(categories, transformations, poses, are_objects, has_viewpoint, has_rotation, oriented, oriented)
 
@@ -63,14 +63,12 @@ def _synthetic_view_labels(train: pd.DataFrame, settings: Settings) -> Labels:
     )
 
 
-def look_alike_rotations(
-    rotations: np.ndarray, groups: Sequence[np.ndarray], since: np.ndarray | None = None
-) -> Tensor:
-    """All that look like each of (count, 3, 3) orientations, as float (count, alternatives, 9), zero where unknown.
+def symmetric_rotations(rotations: np.ndarray, groups: Sequence[np.ndarray], since: np.ndarray | None = None) -> Tensor:
+    """The symmetric equivalents of (count, 3, 3) orientations, as float (count, alternatives, 9), zero where unknown.
 
     Args:
         groups: Each one's ``symmetry_group``.
-        since: Other orientations, to give the rotations from those to these.
+        since: Reference orientations. If given, the result holds the relative rotations from them.
     """
     most = max(map(len, groups), default=1)
     alike = rotations[:, None] @ np.reshape([np.resize(group, (most, 3, 3)) for group in groups], (-1, most, 3, 3))
@@ -79,10 +77,10 @@ def look_alike_rotations(
 
 
 def spared_cells(category: np.ndarray, pose: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Boolean (categories + 1, poses + 1): the cells with no training image. The last lines are for label -1.
+    """The cells that logit adjustment masks, having no training image: boolean (categories + 1, poses + 1).
 
-    A cell is spared only if seen cells link its row to its column. Otherwise no loss would ever compare the two
-    groups of classes, and with one pose a category there would be no loss at all.
+    The last row and column are for label -1. A cell is masked only if seen cells link its row to its column.
+    Otherwise no loss would compare the two groups of classes, and with one pose per category there would be no loss.
     """
     known = (category != UNLABELLED) & (pose != UNLABELLED)
     group = linked(category[known], shape[0] + pose[known], sum(shape))
@@ -122,11 +120,8 @@ class Batches:
             column(manifest, "object" if labels.are_objects else "category"), labels.categories
         )
         self._pose = label_indices(column(manifest, "pose"), labels.poses)
-        objects, sequences, self._spared = (
-            label_indices(column(manifest, "object")),
-            label_indices(column(manifest, "sequence")),
-            None,
-        )
+        objects, sequences = (label_indices(column(manifest, name)) for name in ("object", "sequence"))
+        self._spared = None
         # A sequence shows one object, even if the manifest does not say which.
         self._object = np.where((objects < 0) & (sequences >= 0), objects.max() + 1 + sequences, objects)
         if settings.loss.spare_unseen and labels.categories and labels.poses:
@@ -186,7 +181,7 @@ class Batches:
     def _targets(
         self, rows: np.ndarray, first: np.ndarray, second: np.ndarray, transformation: np.ndarray
     ) -> tuple[np.ndarray, Targets]:
-        """The places among ``rows`` that some samples need, and their targets. ``first`` and ``second`` are places."""
+        """Which of ``rows`` these samples use, and their targets. ``first`` and ``second`` index ``rows``."""
         paired = second != NO_PARTNER
         used = np.union1d(first, second[paired])
         if len(used) == 1:  # BatchNorm needs two images
@@ -209,4 +204,4 @@ class Batches:
         return used, targets
 
     def _alike(self, rows: np.ndarray, since: np.ndarray | None = None) -> Tensor:
-        return look_alike_rotations(self._orientations[rows], [self._symmetries[row] for row in rows], since)
+        return symmetric_rotations(self._orientations[rows], [self._symmetries[row] for row in rows], since)

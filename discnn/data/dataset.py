@@ -23,8 +23,8 @@ from pairs.schemes import Pairs, make_pairs
 from pairs.splits import split_objects
 from pairs.store import Store, pack
 
-# Above this, looking for one picture in two splits is left to inspect.
 _MOST_BACKGROUNDS = 5000
+# For a larger store, only `inspect` looks for the same image in two splits.
 _MOST_BYTES_COMPARED = 2 * 10**9
 
 
@@ -160,9 +160,9 @@ def load_data(source: Readable, settings: Settings) -> tuple[Data, Settings]:
 
 def load_for_synthetic_views(found: Source, settings: Settings) -> tuple[Data, Settings]:
     """As ``load_data``, with masks and backgrounds. Nothing is held out but what the source itself marks."""
-    data, made = settings.data, settings.made
+    data, folder = settings.data, settings.made.backgrounds
     if settings.network.freeze or settings.grid.is_on or data.shots:
-        raise InputError("Synthetic views go with none of --freeze, --seen and --shots. For speed, set frozen_stages.")
+        raise InputError("Synthetic views do not work with --freeze, --seen or --shots. For speed, set frozen_stages.")
     manifest = with_objects(found.manifest)
     store = pack_images(manifest, data)
     split = column(manifest, "split").fillna("train").replace("unseen", "test").where(store.readable, "unused")
@@ -172,16 +172,16 @@ def load_for_synthetic_views(found: Source, settings: Settings) -> tuple[Data, S
     if has(manifest, "mask"):
         masks = pack_images(manifest.assign(path=manifest["mask"].fillna(manifest["path"])), data)
         if masks.failures.keys() - store.failures.keys():
-            raise InputError("Synthetic views need every mask that the source names. Mend those, or empty their cells.")
-    if made.backgrounds is not None:
-        backgrounds = _backgrounds(made.backgrounds, manifest["path"][split != "train"], data.size)
-    folder = made.backgrounds and str(Path(made.backgrounds).absolute())
+            raise InputError("Synthetic views need every mask to be readable. Fix those files, or clear their cells.")
+    if folder is not None:
+        backgrounds = _backgrounds(folder, manifest["path"][split != "train"], data.size)
+    folder = folder and str(Path(folder).absolute())
     loaded = Data(manifest.assign(split=split), store, Pairs.none(), masks, backgrounds)
     return loaded, settings.changed(backgrounds=folder)
 
 
 def with_objects(manifest: pd.DataFrame) -> pd.DataFrame:
-    """An image that names no object shows that of its category, or else one called after its file."""
+    """Fill in missing object names with the image's category, or else with its file name."""
     own = manifest["path"].map(lambda path: Path(path).stem)
     return manifest.assign(object=column(manifest, "object").fillna(column(manifest, "category")).fillna(own))
 

@@ -27,7 +27,7 @@ def cached_features(model: Model, store: Store) -> np.ndarray:
     with locked(store.path.parent):
         if not is_intact(file):
             require_room(4 * count * width, "The frozen features")
-            # Written and not mapped, since a mapped file on a full disk kills the process.
+            # Written as a stream, since writing to a memory map on a full disk kills the process.
             with (
                 replacing_checked(file) as partial,
                 partial.open("wb") as out,

@@ -63,7 +63,7 @@ class Prefetcher:
 
 
 def _copied(inputs: np.ndarray, device: torch.device) -> Tensor:
-    """In parts, so that the host never holds the whole store."""
+    """Copy a store to the device in chunks, so that the host never holds all of it."""
     copy = torch.empty(inputs.shape, dtype=getattr(torch, inputs.dtype.name), device=device)
     step = max(1, _BYTES_A_COPY // inputs[0].nbytes)
     for start in range(0, len(inputs), step):

@@ -23,7 +23,7 @@ class PairSampler:
 
     Args:
         pairs: From ``make_pairs``.
-        batch: Pairs a step.
+        batch: The batch size, in pairs.
         singles: Manifest rows that have no partner and are drawn alone.
 
     Example:
@@ -44,7 +44,7 @@ class PairSampler:
         return left, right, label
 
     def _chosen(self, epoch: int, places: np.ndarray) -> np.ndarray:
-        """Which samples stand at these places of an epoch."""
+        """The indices of the samples at these positions of an epoch."""
         return _order(self.seed, epoch, self._samples.shape[1])[places]
 
 

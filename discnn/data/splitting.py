@@ -45,7 +45,7 @@ def _by_object(manifest: pd.DataFrame, settings: Settings) -> pd.Series:
     data = settings.data
     if data.train_on_all:
         if settings.grid.is_on or data.test_instances:
-            raise InputError("train_on_all holds nothing out, so it goes with neither a grid nor --test-instances.")
+            raise InputError("train_on_all holds nothing out, so it does not work with a grid or --test-instances.")
         return column(manifest, "split").where(column(manifest, "split") == "unused", "train")
     return split_objects(manifest, settings.seed, data.test_share, data.val_share, trial_objects(data))
 
@@ -68,11 +68,11 @@ def split_source(source: Source, settings: Settings) -> pd.DataFrame:
             for problem in validation_cost(manifest, split, settings.data.val_share):
                 warn(problem)
             return manifest.assign(split=split)
-        # Unused rows go, or five shots of ImageNet would wait for a million images to be packed.
+        # Drop unused rows, or a five-shot run on ImageNet would first decode a million images.
         split = take_shots(manifest, split, settings.data.shots, settings.seed)
         return manifest.assign(split=split)[split != "unused"].reset_index(drop=True)
     if settings.data.shots:
-        raise InputError("--shots does not go with a grid of seen cells. Use --set train_images=N there.")
+        raise InputError("--shots does not work with a grid of seen cells. Use --set train_images=N there.")
     if asked.own_cells and (column(source.manifest, "split") == "unseen").any():
         return _own_grid(posed(source, settings), settings)
     grid = make_grid(source, settings)

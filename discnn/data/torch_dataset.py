@@ -19,7 +19,7 @@ def manifest_of(dataset: Any, folder: Path) -> pd.DataFrame:
     """Read each item once, in order, and save the images that are not files yet as PNG in ``folder``.
 
     An item is a dict with ``image`` (a path, a PIL image, an array or a tensor) and any manifest columns. Files are
-    named by their place and their pixels, so a changed dataset overwrites nothing.
+    named by their index and a hash of their pixels, so a changed dataset overwrites nothing.
     """
     is_indexed = isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")
     if not (is_indexed or isinstance(dataset, IterableDataset)):

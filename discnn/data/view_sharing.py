@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from discnn.data.samplers import PairSampler
 from pairs.schemes import Pairs
 
-# Sequences of one shape, such as iLab's 10,000, share this many ways of being cut into blocks.
+# Sequences with the same graph of pairs, such as iLab's 10,000, share this many random partitions into blocks.
 _CUTS_A_SHAPE = 8
 # Keeps the search linear where every view has thousands of partners.
 _MOST_CANDIDATES = 64
@@ -19,7 +19,7 @@ _MOST_CANDIDATES = 64
 class BlockSampler(PairSampler):
     """Draws like ``PairSampler``, each pair and single image once an epoch, but in runs of ``block`` pairs.
 
-    The pairs of a block have few views between them. Blocks come in random order, so a batch holds about
+    The pairs of a block share most of their views. Blocks come in random order, so a batch holds about
     ``batch / block`` objects.
     """
 
@@ -54,7 +54,7 @@ class BlockSampler(PairSampler):
         return chosen
 
     def _ordered(self, group: int, cut: int) -> np.ndarray:
-        """The places of a group's samples, block after block."""
+        """The indices of a group's samples, block after block."""
         start, end = self._bounds[group : group + 2]
         if end - start <= self._block:
             return np.arange(start, end)
@@ -66,7 +66,7 @@ class BlockSampler(PairSampler):
 
 
 def linked(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
-    """For each of ``count`` views, a number that it shares with all views that pairs lead to."""
+    """The connected component of each of ``count`` views, in the graph whose edges are the pairs."""
     graph = sparse.csr_array((np.ones(len(left), bool), (left, right)), (count, count))
     return connected_components(graph, directed=False)[1]
 
@@ -75,7 +75,7 @@ def _cut(links: np.ndarray, block: int, rng: np.random.Generator) -> np.ndarray:
     """An order of the (2, pairs) ``links`` in which each run of ``block`` has few views.
 
     A block grows by the view that completes the most pairs. It starts at the edge of what is left, since a
-    block cut from the middle would leave scraps round it.
+    block cut from the middle would leave isolated pairs round it.
     """
     unused: dict[int, dict[int, int]] = defaultdict(dict)
     for place in rng.permutation(links.shape[1]).tolist():

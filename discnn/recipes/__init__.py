@@ -39,7 +39,7 @@ def resolve(recipe: str | Path = "quick", /, **overrides: object) -> Settings:
 
 
 def changes_for_method(stored: Mapping[str, object], method: str) -> dict[str, object]:
-    """What a run's built-in recipe sets otherwise for ``method``. Values that the user chose stay."""
+    """What a run's built-in recipe would change for another ``method``. Values that the user chose stay."""
     recipe, own_method = str(stored.get("recipe")), stored.get("method")
     if recipe not in RECIPES or own_method not in METHODS or method == own_method:
         return {}

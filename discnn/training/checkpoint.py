@@ -1,4 +1,4 @@
-"""``checkpoint.pt``: all that a stopped run needs to go on as if it had not stopped."""
+"""``checkpoint.pt``: everything that is needed to resume a stopped run exactly."""
 
 import pickle
 import zipfile
@@ -19,7 +19,7 @@ from pairs.manifest import TEXT_COLUMNS
 
 FORMAT_VERSION = 2
 _DAMAGE = zipfile.BadZipFile, zlib.error, pickle.UnpicklingError
-_IS_FOLDER = 0x10  # torch would leave the tensor of a part with this flag unread
+_IS_FOLDER = 0x10  # torch silently skips a zip entry with this flag, leaving its tensor uninitialised
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Checkpoint:
             _write(state, partial)
 
     def restore(self, stored_manifest: Callable[[], pd.DataFrame] | None = None) -> Progress:
-        """Load the file, if it is whole and the data is the same.
+        """Load the file, if it is intact and the data is the same.
 
         Format version 1 has no ``columns``. Its angles, frames and so on are taken from ``stored_manifest``.
         """
@@ -88,7 +88,7 @@ class Checkpoint:
         trained = [name for name, value in self.network.named_parameters() if value.requires_grad]
         if not set(trained) <= state["network"].keys():
             raise InputError(
-                f"{self.path} names its layers otherwise, as another version of the backbone's library does. Resume "
+                f"{self.path} has other layer names, probably from another version of the backbone's library. Resume "
                 "with the versions in its config.toml."
             )
         self.network.load_state_dict(state["network"])
@@ -115,6 +115,6 @@ def _read(path: Path) -> dict:
     except (*_DAMAGE, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
         if is_out_of_memory(error):
             raise
-        raise InputError(f"{path} is damaged or is not a discnn checkpoint. Restore it, or train anew.") from None
+        raise InputError(f"{path} is damaged or is not a discnn checkpoint. Restore it, or train again.") from None
     check_version(path, state.get("format_version") if isinstance(state, dict) else None, FORMAT_VERSION)
     return state

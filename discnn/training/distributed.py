@@ -57,7 +57,7 @@ class World:
 
     @classmethod
     def of(cls, settings: Settings) -> "World":
-        """The place that torchrun gave this process, or else rank 0 of ``devices``."""
+        """The rank that torchrun gave this process, or else rank 0 of ``devices``."""
         devices = settings.machine.devices
         if distributed.is_available() and distributed.is_torchelastic_launched():
             names = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
@@ -144,7 +144,7 @@ class World:
 
 
 def has_unused_parameters(model: Model) -> bool:
-    """Whether some trained parameter of the backbone has no part in its output, as a transformer's mask token."""
+    """Whether some trained parameter of the backbone does not affect its output, such as a mask token."""
     network, size = model.network.eval(), model.settings.data.size
     trained = [
         value
@@ -180,7 +180,7 @@ class _Cluster(LightningEnvironment):
 
 @contextmanager
 def _spawned(first: World, helper: Callable[[World], None] | None) -> Iterator[str]:
-    """Start the other local processes, share the cores out, and yield where to meet them."""
+    """Start the other local processes, divide the cores among them, and yield the rendezvous address."""
     context, threads = multiprocessing.get_context("spawn"), torch.get_num_threads()
     share = max(1, threads // first.ranks)
     with ExitStack() as stack:
@@ -211,7 +211,7 @@ def _spawned(first: World, helper: Callable[[World], None] | None) -> Iterator[s
 def _watched(workers: Sequence[BaseProcess]) -> Iterator[None]:
     """End the run with an error when a worker dies.
 
-    gloo then raises in rank 0. Where that waits inside a call that never returns, all that is left is to exit.
+    gloo usually raises in rank 0. If rank 0 hangs in a collective call instead, the process exits.
     """
     done, noticed = threading.Event(), threading.Event()
     deaths: list[str] = []
@@ -243,7 +243,7 @@ def _watched(workers: Sequence[BaseProcess]) -> Iterator[None]:
 def _deaths(workers: Sequence[BaseProcess]) -> list[str]:
     return [
         f"Process {rank} of --devices ended with code {worker.exitcode}. If it left no message above, it was killed, "
-        "perhaps for lack of memory. Go on from the last checkpoint with --resume."
+        "perhaps for lack of memory. Continue from the last checkpoint with --resume."
         for rank, worker in enumerate(workers, 1)
         if worker.exitcode
     ]

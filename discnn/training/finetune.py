@@ -16,7 +16,7 @@ from pairs.io.progress import console, warn
 from pairs.manifest import has
 from pairs.readers import read_source
 
-# A network only fits the weights, and the weights only the images, that it was trained with.
+# The architecture and the preprocessing must match the weights, so they come from the parent run.
 NETWORK_KEYS = {name for name, section in SECTION_OF.items() if section == "network"} - {"dropout", "freeze"}
 NETWORK_KEYS |= {"size", "fit", "crop_share", "interpolation"}
 # These only add layers beside the backbone, so they go with the recipe and the method.
@@ -30,7 +30,7 @@ _DONORS = {
 
 
 class Transfer(NamedTuple):
-    """What became of each tensor, by name. ``misfits`` changed shape, and ``left_behind`` are the parent's alone."""
+    """The names of tensors by outcome. ``misfits`` changed shape, and ``left_behind`` exist only in the parent."""
 
     loaded: list[str]
     new: list[str]
@@ -74,7 +74,7 @@ def _lack(settings: Settings, source: Path) -> str | None:
         return None
     method, found = METHODS[settings.method], read_source(source, settings.data.format, settings.data.reading)
     if method.transformation and settings.data.shots and found.scheme:
-        return "A few shots hold too few pairs of views"
+        return "A few-shot subset has too few pairs of views"
     if (
         method.transformation
         and not settings.data.scheme

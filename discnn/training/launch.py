@@ -36,15 +36,14 @@ def train(
 ) -> Run:
     """Train a model and save it in a run folder.
 
-    It does not score the model: ``discnn report RUN`` does that and writes the report, and
-    ``eval.experiment.train`` does both at once.
+    It does not score the model: ``discnn report RUN`` does that and writes the report.
 
     Args:
         source: A folder or manifest, a DataFrame with a manifest's columns, or a torch Dataset whose items are
             dicts with ``image`` and any manifest columns.
         out: The run folder to create.
         recipe: A built-in recipe's name or a TOML file. The default is ``quick``, or the run's own with ``resume``.
-        resume: Go on with the run in ``out``, if there is one.
+        resume: Continue the run in ``out``, if there is one.
         settings: Any setting by name, such as ``steps=400`` or ``losses={"tie": 0.3}``.
 
     Example:

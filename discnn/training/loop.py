@@ -45,7 +45,7 @@ def new_model(data: Data, settings: Settings, resuming: bool = False, world: Wor
     labels = find_labels(data, settings)
     network = Network(settings, labels, fetch=not resuming and settings.start is None)
     if network.eraser is not None:
-        pose_classes(data, settings.grid.pose_bins)  # refuses now what would fail at the first checkpoint
+        pose_classes(data, settings.grid.pose_bins)  # raises now, and not at the first checkpoint
     if network.heads.cells is not None:
         counts = network.heads.cells.counts.copy_(count_cells(data, labels))
         if settings.loss.objective == "crm" and not (counts.any(dim=0).all() and counts.any(dim=1).all()):
@@ -57,7 +57,7 @@ def new_model(data: Data, settings: Settings, resuming: bool = False, world: Wor
         start_from(settings.start, network, settings)
     elif settings.start is None and not network.is_pretrained:
         if settings.network.freeze:
-            raise InputError("freeze needs weights worth keeping. Use it with finetune or a pretrained backbone.")
+            raise InputError("freeze needs trained weights. Use it with finetune or a pretrained backbone.")
         rows = np.random.default_rng(settings.seed).permutation(np.flatnonzero(data.rows("train")))
         network.fit_pixel_scale(as_tensor(data.store.images[rows[:_IMAGES_FOR_PIXEL_SCALE]]))
     return Model(place(network, (world or World()).device(settings)), labels, settings)
@@ -72,7 +72,7 @@ class Trainer:
     def __init__(self, run: Run, model: Model, data: Data, world: World) -> None:
         self.run, self.model, self.data, self.settings, self._world = run, model, data, model.settings, world
         optimizer = build_optimizer(model.network, self.settings.train)
-        columns = fingerprint(data.manifest, images=False)  # the data's own covers the images, by their pixels
+        columns = fingerprint(data.manifest, images=False)  # data.fingerprint() covers the pixels
         self.checkpoint = Checkpoint(run.checkpoint, model.network, optimizer, data.fingerprint(), columns)
         self.progress = self.checkpoint.restore(run.read_manifest) if run.checkpoint.exists() else Progress()
         self._frozen = self.settings.network.freeze
@@ -111,14 +111,14 @@ class Trainer:
                 if stopping or self._saves:
                     self._save()
                 if stopping:
-                    console.print(f"Stopped and saved at step {done.step:,}. Go on with --resume.")
+                    console.print(f"Stopped and saved at step {done.step:,}. Continue with --resume.")
                     raise KeyboardInterrupt
                 if self._saves:
                     logger.scalars("validation", validate(self.model), done.step)
                 if (self._saves or done.step == 1) and not self._frozen:
                     logger.samples(step.images, step.batch.targets, done.step)
                     logger.filters(self.model, done.step)
-            with redirect_stdout(StringIO()):  # it remarks on standard output when a folder exists
+            with redirect_stdout(StringIO()):  # TensorBoard prints a warning when the folder exists
                 logger.projector(self.model, self.data)
         self.model.trained_on(self.data.manifest).save(self.run.model)
 

@@ -39,7 +39,7 @@ def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
 def build_optimizer(network: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
     """SGD or AdamW over the trainable parameters. Weights decay; biases and BatchNorm's scales do not.
 
-    Each group's ``lr_share`` is its part of the step's rate.
+    Each group's ``lr_share`` is a factor on the learning rate.
     """
     groups: dict[tuple[float, bool], list[nn.Parameter]] = {(1.0, True): [], (1.0, False): []}
     for name, weights in network.named_parameters():

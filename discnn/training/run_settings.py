@@ -13,7 +13,7 @@ def run_settings(
 ) -> Settings:
     """The ``given`` values laid over a recipe, over the run that is resumed, or over the ``parent`` to fine-tune.
 
-    A run that is resumed stands in for its recipe, so that its flags need not be typed again.
+    A resumed run's stored settings replace the recipe, so that its flags need not be typed again.
     """
     if resume and recipe is None and Run(out).config.exists():
         return Run.open(out).read_settings(**given, **({"start": str(parent.absolute())} if parent else {}))

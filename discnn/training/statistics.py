@@ -1,4 +1,4 @@
-"""The parts of a network that are worked out from the training images, and take no gradient."""
+"""Statistics of the training images that a network stores: cell counts, pose means and CRM's normalisers."""
 
 import math
 
@@ -23,17 +23,15 @@ def count_cells(data: Data, labels: Labels) -> Tensor:
     """The training images of each cell, (categories, poses)."""
     train = data.manifest[data.rows("train")]
     category = label_indices(column(train, "object" if labels.are_objects else "category"), labels.categories)
-    pose, counts = (
-        label_indices(column(train, "pose"), labels.poses),
-        np.zeros((len(labels.categories), len(labels.poses))),
-    )
+    pose = label_indices(column(train, "pose"), labels.poses)
+    counts = np.zeros((len(labels.categories), len(labels.poses)))
     known = (category != UNLABELLED) & (pose != UNLABELLED)
     np.add.at(counts, (category[known], pose[known]), 1)
     return torch.from_numpy(counts).float()
 
 
 def pose_classes(data: Data, bins: int | None) -> np.ndarray:
-    """Those that ``erase_pose`` works with, for each manifest row. -1 for a row that is not trained on or has none."""
+    """Each manifest row's pose class, for ``erase_pose``. It is -1 for a row that is not trained on or has none."""
     manifest = data.manifest if has(data.manifest, "pose") else with_poses(data.manifest, bins)
     poses = np.where(data.rows("train"), label_indices(manifest["pose"]), UNLABELLED)
     if len(np.unique(poses[poses != UNLABELLED])) < 2:
@@ -42,7 +40,7 @@ def pose_classes(data: Data, bins: int | None) -> np.ndarray:
 
 
 def refresh_statistics(model: Model, data: Data) -> None:
-    """Bring up to date what depends on the weights. Training itself reads none of it."""
+    """Recompute the statistics that depend on the weights. Only inference reads them."""
     if (eraser := model.network.eraser) is not None:
         poses = pose_classes(data, model.settings.grid.pose_bins)
         rows = fixed_sample(np.flatnonzero(poses != UNLABELLED), _MOST_IMAGES)
@@ -57,8 +55,8 @@ def _extrapolate_normalisers(model: Model, data: Data) -> None:
     if (cells := model.network.heads.cells) is None or cells.offsets is None:
         return
     rows = fixed_sample(np.flatnonzero(data.rows("train")), _MOST_IMAGES)
-    codes = encode_rows(model, data.store, rows)
-    both = model.logits("category", codes.identity), model.logits("pose", codes.pose)
+    embeddings = encode_rows(model, data.store, rows)
+    both = model.logits("category", embeddings.identity), model.logits("pose", embeddings.pose)
     category, pose = (torch.from_numpy(logits).to(model.device) for logits in both)
     parts = []
     for a, b in zip(category.split(model.batch_size), pose.split(model.batch_size), strict=True):

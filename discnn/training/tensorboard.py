@@ -13,6 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from discnn.data.dataset import Data
 from discnn.data.feature_cache import encode_rows
+from discnn.data.samplers import fixed_sample
 from discnn.losses import Targets, accuracies, loss_terms, weighted
 from discnn.models.inputs import as_tensor
 from discnn.models.model import Model
@@ -29,7 +30,7 @@ class TensorBoardLogger:
 
     def __init__(self, folder: Path, steps_done: int) -> None:
         if steps_done:
-            time.sleep(1 - time.time() % 1)  # TensorBoard reads the files by name, which gives only whole seconds
+            time.sleep(1 - time.time() % 1)  # event files are ordered by a timestamp in whole seconds
         # A killed run has logged steps past its checkpoint, and purge_step hides them.
         self._writer = SummaryWriter(str(folder), purge_step=steps_done + 1)
 
@@ -42,7 +43,7 @@ class TensorBoardLogger:
         targets = step.batch.targets
         self.scalars("loss", {name: term.item() for name, term in (step.terms | {"total": step.loss}).items()}, at)
         self.scalars("accuracy", accuracies(step.outputs, targets), at)
-        identity, pose = (code.detach().float().requires_grad_() for code in step.outputs[:2])
+        identity, pose = (embedding.detach().float().requires_grad_() for embedding in step.outputs[:2])
         outputs = model.network.heads(identity, pose, targets.left, targets.right)
         terms = loss_terms(outputs, targets, "tie" in step.terms, model.settings.loss.temperature, step.terms)
         for name, term in weighted(terms, model.settings.loss).items():
@@ -63,10 +64,10 @@ class TensorBoardLogger:
             self._writer.add_images("conv1/filters", enlarged, step)
 
     def projector(self, model: Model, data: Data) -> None:
-        """Both codes of held-out images. One writer must add all embeddings: a second would hide the first's."""
+        """Embeddings of held-out images. One writer must add them all, since a second overwrites the first's list."""
         rows = np.flatnonzero(data.rows("test", "unseen") if data.rows("test").any() else data.rows("train"))
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:_PROJECTED_IMAGES])
-        codes = encode_rows(model, data.store, rows)
+        rows = fixed_sample(rows, _PROJECTED_IMAGES)
+        embeddings = encode_rows(model, data.store, rows)
         thumbnails = torch.cat(
             [
                 functional.interpolate(as_tensor(data.store.images[part]) / 255, _THUMBNAIL, mode="area")
@@ -78,11 +79,11 @@ class TensorBoardLogger:
         header = [*known, "split", "path"]
         table = data.manifest.iloc[rows][header].astype(object)
         metadata = [[_one_line(cell) for cell in row] for row in table.where(table.notna(), "-").to_numpy()]
-        shown = {"identity": codes.identity}
+        shown = {"identity": embeddings.identity}
         if not model.network.has_one_code:
-            shown["pose"] = codes.pose
-        for tag, code in shown.items():
-            self._writer.add_embedding(code, metadata, thumbnails, tag=tag, metadata_header=header)
+            shown["pose"] = embeddings.pose
+        for tag, embedding in shown.items():
+            self._writer.add_embedding(embedding, metadata, thumbnails, tag=tag, metadata_header=header)
 
     def close(self) -> None:
         self._writer.close()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from discnn.data.samplers import fixed_sample
 from discnn.metrics.accuracy import Answers, worst_confusions
 from eval.report import parts
 from eval.report.page import thumbnails
@@ -31,7 +32,7 @@ class Confusion:
 
 
 def confusion_matrix(given: Answers, classes: Sequence[str]) -> parts.Matrix | None:
-    """Percentages by true class and guess. Of more classes than can be labelled, the most confused are shown."""
+    """Percentages by true and predicted class. With too many classes to label, the most confused are shown."""
     shown = np.arange(len(classes))
     if len(classes) > parts.MOST_LABELLED_CLASSES:
         shown = np.sort(pd.unique(worst_confusions(given.truth, given.guess)[0].ravel())[: parts.MOST_LABELLED_CLASSES])
@@ -57,13 +58,13 @@ def category_confusions(views: Views, given: Answers) -> list[Confusion]:
 
 
 def object_confusions(views: Views) -> list[Confusion]:
-    """The objects whose nearest image most often shows one other object, beside those nearest images."""
+    """The commonest retrieval mistakes between two objects, each with its queries and the images that they found."""
     named = column(views.table, "object")
     objects, classes = label_indices(named), names(named)
     has_other_views = np.flatnonzero((objects >= 0) & named.duplicated(keep=False))
     if len(classes) < 2 or not len(has_other_views):
         return []
-    queries = np.sort(np.random.default_rng(0).permutation(has_other_views)[:_MOST_QUERIES])
+    queries = fixed_sample(has_other_views, _MOST_QUERIES)
     found = np.array([hits[0].place for hits in search(views.gallery.take(queries), views.gallery, 1)])
     confusions = []
     for truth, guess, wrong, total in _worst(objects[queries], objects[found]):
@@ -75,7 +76,7 @@ def object_confusions(views: Views) -> list[Confusion]:
 
 
 def _worst(truth: np.ndarray, guess: np.ndarray) -> list[tuple[int, int, np.ndarray, int]]:
-    """Each true class and wrong guess, the places where that happened, and the size of the class."""
+    """Each true class and wrong guess, the indices where that happened, and the size of the class."""
     pairs = worst_confusions(truth, guess)[0][:_CONFUSIONS_SHOWN]
     return [(a, b, np.flatnonzero((truth == a) & (guess == b)), int((truth == a).sum())) for a, b in pairs.tolist()]
 

@@ -39,10 +39,8 @@ def inspect(
     if out is not None:
         manifest, scheme = found.source.manifest, settings.scheme or found.source.scheme
         pairs = source_pairs(found.source, settings, required=settings.scheme is not None)
-        content: dict[str, object] = {"summary": found.summary(), "scheme": scheme, "pairs": pairs}
-        content["synthetic"] = (
-            preview(found.source, synthetic) if synthetic and decode and not has(manifest, "draw") else None
-        )
+        sheet = preview(found.source, synthetic) if synthetic and decode and not has(manifest, "draw") else None
+        content = {"summary": found.summary(), "scheme": scheme, "pairs": pairs, "synthetic": sheet}
         write_page(out, "data.html", name=source.name, **content, **_grid(manifest), samples=_samples(manifest, pairs))
     return found.summary()
 

@@ -23,27 +23,18 @@ MEANINGS = {
     "unseen_pose_accuracy": ("Unseen cells, pose", "The pose is right, for a category never trained in it."),
     "harmonic_mean": ("Seen and unseen", "Harmonic mean of the scores on seen and on unseen cells."),
     "seen_geomean": ("Seen cells", "Geometric mean of category and pose accuracy on trained combinations."),
-    "seen_pose_accuracy": ("Seen cells, pose", "The first guess names the image's pose."),
+    "seen_pose_accuracy": ("Seen cells, pose", "Top-1 accuracy of the pose class."),
     "object_accuracy": ("Object accuracy", "The nearest training image shows the right object."),
     "orientation_within_20": ("Orientation within 20°", "The share of images whose whole rotation is that close."),
     "orientation_median_degrees": ("Orientation error", "Median angle between the predicted and the true rotation."),
-    "category_accuracy": ("Category accuracy", "The first guess names the image's category."),
-    "category_top5": ("Category, top 5", "One of five guesses names it."),
+    "category_accuracy": ("Category accuracy", "Top-1: the highest-scoring category is the right one."),
+    "category_top5": ("Category, top-5", "The right category is among the five highest-scoring."),
     "recall_at_1": ("Recall at 1", "The nearest other image shows the same object."),
-    "recall_at_1_far": (
-        "Recall at 1, far views",
-        f"The same, among views {FAR_DEGREES} degrees or more away.",
-    ),
-    "recall_at_1_other_sequence": (
-        "Recall at 1, other sequences",
-        "The same, outside the image's own sequence.",
-    ),
+    "recall_at_1_far": ("Recall at 1, far views", f"The same, among views {FAR_DEGREES} degrees or more away."),
+    "recall_at_1_other_sequence": ("Recall at 1, other sequences", "The same, outside the image's own sequence."),
     "recall_at_5": ("Recall at 5", "One of the five nearest other images shows the same object."),
     "retrieval_map": ("Retrieval mAP", "Mean average precision: how early all views of the object are found."),
-    "transformation_accuracy": (
-        "Transformation accuracy",
-        "The pose codes of a pair name its change of view.",
-    ),
+    "transformation_accuracy": ("Transformation accuracy", "A pair's change of view is classified correctly."),
     "viewpoint_error_degrees": ("Viewpoint error", "Mean angle between the predicted and the true viewing direction."),
     "rotation_error_degrees": ("Rotation error", "Mean angle between a pair's predicted and true rotation."),
     "distance_ratio": ("Distance ratio", "Distance between classes over distance within them."),
@@ -104,7 +95,7 @@ def distance_matrix(scores: Scores) -> Matrix | None:
     if scores.distances is None:
         return None
     classes = names(scores.views.table[scores.views.class_column])
-    # Of more classes than can be labelled, those that lie closest to another.
+    # With too many classes to label, show those that lie closest to another.
     others = np.where(np.eye(len(classes), dtype=bool) | np.isnan(scores.distances), np.inf, scores.distances)
     shown = np.sort(np.argsort(others.min(axis=1), kind="stable")[:MOST_LABELLED_CLASSES])
     distances, labels = scores.distances[np.ix_(shown, shown)], [classes[i] for i in shown]
@@ -126,12 +117,12 @@ def tile(gallery: EmbeddedImages, place: int, verdict: str = "query", distance: 
     return Tile(caption, name if distance is None else f"{name}, distance {distance:.3g}", verdict)
 
 
-def strips(queries: EmbeddedImages, gallery: EmbeddedImages, k: int, code: str) -> list[list[tuple[Tile, str]]]:
+def strips(queries: EmbeddedImages, gallery: EmbeddedImages, k: int, embedding: str) -> list[list[tuple[Tile, str]]]:
     """A row of tiles and their pictures for each query: itself, then its neighbours."""
     rows, shown = [], []
-    for place, hits in enumerate(search(queries, gallery, k, code)):
+    for place, hits in enumerate(search(queries, gallery, k, embedding)):
         query, found = queries.table.iloc[[place]], [gallery.table.iloc[[hit.place]] for hit in hits]
-        verdicts = [judge(query, row, code) for row in found]
+        verdicts = [judge(query, row, embedding) for row in found]
         rows.append(
             [
                 tile(queries, place),

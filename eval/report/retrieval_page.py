@@ -32,7 +32,7 @@ def write_retrieval_page(target: Path, sides: list[Side], k: int, most_queries: 
             "headlines": parts.headlines(side.scores) if side.scores else {},
             "distances": side.scores and parts.distance_matrix(side.scores),
             "strips": {
-                code: parts.strips(side.queries.take(first), side.gallery, k, code) for code in ("identity", "pose")
+                kind: parts.strips(side.queries.take(first), side.gallery, k, kind) for kind in ("identity", "pose")
             },
         }
         for side in sides

@@ -63,8 +63,8 @@ def write_run_page(
         ],
         headlines=parts.headlines(scores),
         strips={
-            code: parts.strips(examples(views.gallery), views.gallery, _NEIGHBOURS, code)
-            for code in searched
+            kind: parts.strips(examples(views.gallery), views.gallery, _NEIGHBOURS, kind)
+            for kind in searched
             if len(views) > 1 and not model.settings.made.made_views
         },
         same_pose_degrees=SAME_POSE_DEGREES,
@@ -101,7 +101,7 @@ def _filters(model: Model) -> list[str]:
 
 def _probes(scores: Scores) -> dict[str, list[parts.Headline]]:
     return {
-        factor: [parts.headline("", scores.metrics[f"probe_{factor}_from_{code}"]) for code in ("identity", "pose")]
+        factor: [parts.headline("", scores.metrics[f"probe_{factor}_from_{kind}"]) for kind in ("identity", "pose")]
         for factor in ("category", "object", "pose")
         if f"probe_{factor}_chance" in scores.metrics
     }

@@ -11,7 +11,7 @@ from pairs.manifest import Source, column
 
 _OBJECTS, _VIEWS = 12, 8
 _SOURCE_IMAGES = 48
-_CHECKS = 8  # pixels a square of the chequerboard
+_CHECKS = 8  # the side of a chequerboard square, in pixels
 
 
 def synthetic_sheet(data: Data, settings: Settings) -> list[dict[str, object]]:
@@ -39,6 +39,5 @@ def preview(source: Source, settings: Settings) -> list[dict[str, object]]:
     if manifest.empty:
         return []
     turn = manifest.groupby("object").cumcount().sort_values(kind="stable")
-    return synthetic_sheet(
-        *load_for_synthetic_views(source.with_rows(manifest.loc[turn.index[:_SOURCE_IMAGES]]), settings)
-    )
+    few = source.with_rows(manifest.loc[turn.index[:_SOURCE_IMAGES]])
+    return synthetic_sheet(*load_for_synthetic_views(few, settings))

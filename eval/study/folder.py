@@ -71,12 +71,12 @@ def _changes(stored: dict, record: dict, sources: Sources) -> list[str]:
         )
     both = zip(stored["fingerprints"], record["fingerprints"], strict=True)
     changed = [name for before, now in both for name in differences(before, now)]
-    # A new value may bring a new file. One that has taken another's place leaves the old one missing.
+    # Added input files are fine. A stored digest that no current file has means that one was changed or replaced.
     return changed + [name for name, digest in stored["inputs"].items() if digest not in record["inputs"].values()]
 
 
 def _named_files(runs: Mapping[Run, Settings], out: Path) -> dict[str, str]:
-    """A digest of each file or folder that settings name, but for the models that the study trains itself."""
+    """A digest of each file or folder that settings name, except the models that the study trains itself."""
     names = set()
     for settings in runs.values():
         lists = (name for name in settings.data.categories if name.lower().endswith(".txt"))

@@ -56,7 +56,7 @@ class Plan(BaseModel):
     def changed(
         self, recipe: str | None, seeds: int | None, fixed: Iterable[str], varied: Iterable[str], **flags: object
     ) -> "Plan":
-        """With a command line laid over it. A setting that is fixed there is no longer varied."""
+        """The plan with command-line overrides applied. A setting that is fixed there is no longer varied."""
         given = {name: value for name, value in flags.items() if value is not None} | parse_assignments(fixed)
         lists = {}
         for assignment in varied:
@@ -74,13 +74,13 @@ class Plan(BaseModel):
         return _validated(self.model_dump() | changes, "the study's options")
 
     def pretrained_with(self, assignments: Iterable[str], steps: int | None) -> "Plan":
-        """With a command line laid over the runs that others start from."""
+        """The plan with command-line overrides applied to its pretraining runs."""
         given = parse_assignments(assignments)
         length = {} if steps is None or "epochs" in given else {"steps": steps}
         return self.model_copy(update={"pretrain": flatten(self.pretrain, "the study's [pretrain]") | length | given})
 
     def _chosen(self, key: str, text: str) -> list[Choice]:
-        """A named table of the plan can be picked by its name. Semicolons part values that hold commas."""
+        """A named table of the plan can be picked by its name. Semicolons separate values that hold commas."""
         own = self.vary.get(key)
         named = {str(c.get("name")): c for c in own if isinstance(c, dict)} if isinstance(own, list) else {}
         return [
@@ -90,7 +90,7 @@ class Plan(BaseModel):
         ]
 
     def cases(self) -> list[Case]:
-        """Every combination. The first key changes fastest, so that rivals are trained one after the other."""
+        """Every combination. The first key changes fastest, so that compared runs are trained one after the other."""
         options = {key: values if isinstance(values, list) else [values] for key, values in self.vary.items()}
         count = self.seeds
         for key, values in options.items():

@@ -1,4 +1,4 @@
-"""Running a study, and going on with a stopped one."""
+"""Running a study, and resuming a stopped one."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -33,7 +33,7 @@ def means(results: pd.DataFrame, keys: Sequence[str], metric: str) -> dict[tuple
 
 
 def differences(results: pd.DataFrame, keys: Sequence[str], metric: str) -> dict[tuple, Estimate]:
-    """Each case less the one with the first value of the first key, seed by seed.
+    """Each case minus the one with the first value of the first key, seed by seed.
 
     Two runs with one seed meet the same objects and cells, so much of the noise cancels.
     """

@@ -1,4 +1,4 @@
-"""What stands behind a synthetic view: the user's photographs of places, or clutter generated from nothing."""
+"""The backgrounds of synthetic views: the user's photographs of places, or procedurally generated clutter."""
 
 from functools import lru_cache
 

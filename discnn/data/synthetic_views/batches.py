@@ -1,4 +1,4 @@
-"""Pairs of synthetic views with their labels: disCNN's scheme, where the change within a pair is one that we made."""
+"""Batches of pairs of synthetic views. The known transform between a pair's views is its pose label."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from discnn.config.settings import Settings
-from discnn.data.batches import Batch, look_alike_rotations
+from discnn.data.batches import Batch, symmetric_rotations
 from discnn.data.dataset import Data
 from discnn.data.samplers import PairSampler
 from discnn.data.synthetic_views.composing import lookalike
@@ -33,7 +33,7 @@ class _Pair(NamedTuple):
 
 
 class SyntheticBatches:
-    """Serves as ``Batches`` does, but each batch brings its own images: all left views, then all right ones.
+    """Like ``Batches``, but each batch carries its own images: all left views, then all right ones.
 
     Every pair has a random generator of its own, so a batch is the same after a resume and in any number of processes.
     """
@@ -48,7 +48,7 @@ class SyntheticBatches:
         self._category = label_indices(data.manifest["object"], labels.categories)
         self._views_of = {key: part.to_numpy() for key, part in pd.Series(rows).groupby(self._category[rows])}
         self._symmetries, self._orientations = symmetries(data.manifest), self._maker.orientations
-        if not labels.is_oriented:  # then an orientation counts from the source image
+        if not labels.is_oriented:  # orientations are then relative to the source image
             self._orientations = np.broadcast_to(np.eye(3), self._orientations.shape)
         self._threads = ThreadPoolExecutor(max(1, min(usable_cpus() // ranks // 2, 16)))
 
@@ -63,21 +63,21 @@ class SyntheticBatches:
         return Batch(torch.from_numpy(rows), targets, draws, shares, len(drawn), 2 * len(drawn), as_tensor(images))
 
     def _pair(self, step: int, number: int, drawn: np.ndarray) -> _Pair:
-        maker, made = self._maker, self._settings.made
+        maker, chances = self._maker, self._settings.made
         rng = np.random.default_rng([self._settings.seed, 12, step, number])
-        # A lookalike is made of the pair before it, so that the batch holds both.
-        is_lookalike = bool(rng.random() < made.lookalikes)
+        # A lookalike (a hard negative) alters the previous pair's object, so that the batch holds both.
+        is_lookalike = bool(rng.random() < chances.lookalikes)
         left = right = int(drawn[number - is_lookalike])
         cutouts = [maker.cutouts[left]] * 2
         if is_lookalike:
             cutouts = [lookalike(rng, cutouts[0], maker.cutouts[rng.choice(maker.rows)])] * 2
-        elif rng.random() < made.other_views:
+        elif rng.random() < chances.other_views:
             right = int(rng.choice(self._views_of[self._category[left]]))
             cutouts[1] = maker.cutouts[right]
         first = maker.view(rng, left, cutouts[0])
         second = (
             maker.studio_view(rng, cutouts[1])
-            if rng.random() < made.studio_views
+            if rng.random() < chances.studio_views
             else maker.view(rng, right, cutouts[1])
         )
         points = _corresponding(rng, first, second) if left == right else np.full((2, _POINTS_A_PAIR, 2), np.nan)
@@ -90,14 +90,14 @@ class SyntheticBatches:
         category = np.where(is_lookalike, UNLABELLED, self._category[rows])
         objects = np.where(is_lookalike, len(labels.categories) + np.tile(left, 2), category)
         absolute, groups = turns @ self._orientations[rows], [self._symmetries[row] for row in rows]
-        relative = look_alike_rotations(absolute[right], groups[count:], absolute[left])
+        relative = symmetric_rotations(absolute[right], groups[count:], absolute[left])
         if not labels.is_oriented:
             relative[rows[left] != rows[right]] = 0
         none = np.full(2 * count, UNLABELLED)
         return Targets(*map(torch.from_numpy, (category, none, left, right, none[:count])))._replace(
             rotation=relative if labels.has_rotation else None,
             object=torch.from_numpy(objects),
-            orientation=look_alike_rotations(absolute, groups) if labels.has_orientation else None,
+            orientation=symmetric_rotations(absolute, groups) if labels.has_orientation else None,
             points=torch.from_numpy(np.concatenate(np.stack([pair.points for pair in pairs], axis=1))).float(),
         )
 

@@ -1,4 +1,4 @@
-"""Drawing one synthetic view with OpenCV: the background, other objects, the object, what hides it, and the light."""
+"""Drawing one synthetic view with OpenCV: the background, other objects, the object, occluders, and the light."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,14 +13,14 @@ _LEAST_VISIBLE = 0.65
 
 
 class Placement(NamedTuple):
-    """``homography`` takes the source's pixels to the view's. ``rotation`` is the turn in it, in the camera's axes."""
+    """``homography`` maps source pixels to view pixels. ``rotation`` is the 3D rotation behind it, in camera axes."""
 
     homography: np.ndarray
     rotation: np.ndarray
 
 
 def place(size: int, angles: ArrayLike, scale: float, shift: ArrayLike) -> Placement:
-    """Treat a square image as a card, turn it about its centre, and photograph it.
+    """Treat a square image as a flat card, rotate it about its centre, and project it with a pinhole camera.
 
     Args:
         angles: Yaw, pitch and roll in degrees, applied in that order. A positive roll is clockwise.
@@ -38,7 +38,7 @@ def place(size: int, angles: ArrayLike, scale: float, shift: ArrayLike) -> Place
 def random_placement(rng: np.random.Generator, cutout: np.ndarray, tilt: float, roll: float) -> Placement:
     """Near the middle, and turned by up to ``tilt`` degrees out of the image's plane and ``roll`` within it.
 
-    Sizes run from about the source's own to those of a photograph that the object fills well.
+    The scale ranges from about the source's own to one at which the object fills most of the frame.
     """
     angles = rng.triangular(-1, 0, 1, 3) * [tilt, tilt, 0] + [0, 0, rng.uniform(-roll, roll)]
     centring, extent = centred(cutout)
@@ -77,7 +77,7 @@ def compose(
     others: Sequence[np.ndarray],
     occlusion: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One synthetic view, uint8 (size, size, 3), and the booleans that say where its object shows.
+    """One synthetic view, uint8 (size, size, 3), and the mask of its object's visible pixels.
 
     Args:
         cutout: The object, RGBA (size, size, 4).
@@ -108,7 +108,7 @@ def _aside(rng: np.random.Generator, size: int) -> np.ndarray:
 
 
 def _blob(rng: np.random.Generator, size: int) -> np.ndarray:
-    """A few strokes of one dull colour that reach in from the edge, as a hand or a cable does."""
+    """An occluder: a few strokes of one dull colour that reach in from the edge, as a hand or a cable does."""
     layer, around = np.zeros((size, size, 4), np.uint8), rng.uniform(0, 2 * np.pi)
     layer[..., :3] = (rng.uniform(60, 210) + rng.uniform(-45, 45, 3)).clip(0, 255)
     alpha, start = np.zeros((size, size), np.uint8), 0.5 + 0.7 * np.array([np.cos(around), np.sin(around)])
@@ -133,7 +133,7 @@ def _shaded(rng: np.random.Generator, layer: np.ndarray) -> np.ndarray:
 
 
 def _photographed(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
-    """What the lamp and the camera do to the whole picture: colour cast, exposure, blur and noise."""
+    """Simulate the lighting and the camera: colour cast, exposure, blur and noise."""
     cast = np.exp(rng.normal(0, 0.09) * np.array([1, 0, -1.3]) + rng.normal(0, 0.03, 3) + rng.normal(-0.05, 0.15))
     saturation, veil = rng.uniform(0.65, 1.25), rng.uniform(-15, 25)
     mixing = cast[:, None] * (saturation * np.eye(3) + (1 - saturation) / 3)
@@ -145,7 +145,7 @@ def _photographed(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
 
 
 def lookalike(rng: np.random.Generator, cutout: np.ndarray, donor: np.ndarray) -> np.ndarray:
-    """Another object of the same shape: its hues are turned, or a band of it is painted with the ``donor``."""
+    """A hard negative of the same shape: the hue is rotated, or a band is painted over with the ``donor``."""
     changed = cutout.copy()
     if rng.random() < 0.5:
         turn = cv2.Rodrigues(np.radians(rng.uniform(50, 310)) * np.ones(3) / np.sqrt(3))[0]

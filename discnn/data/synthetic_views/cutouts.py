@@ -1,4 +1,4 @@
-"""The training images with their outlines, as RGBA."""
+"""The training images as RGBA, with the object's mask as alpha."""
 
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ _MOST_KEPT = 50_000
 
 
 class Cutouts:
-    """``cutouts[row]`` is uint8 (size, size, 4). Its alpha is the row's mask, its own alpha, or its plain backdrop."""
+    """``cutouts[row]`` is uint8 (size, size, 4). Alpha comes from a mask file, the image's alpha, or its backdrop."""
 
     def __init__(self, data: Data, framing: images.Framing) -> None:
         self._data, self._framing, self._boxes = data, framing, boxes(data.manifest)
@@ -35,6 +35,6 @@ class Cutouts:
         elif (alpha := images.read_alpha(self._data.manifest["path"].iloc[row], self._boxes[row])) is not None:
             mask = images.square(Image.fromarray(alpha).convert("RGB"), self._framing)[..., 0]
         inside = outline(self._data.store.images[row], None if mask is None else mask > mask.max() // 2).view(np.uint8)
-        # The outline's outermost pixels are part backdrop, and would leave a halo to know the object by.
+        # The outline's outermost pixels are part backdrop, and their halo would give the object away.
         eroded = cv2.erode(inside, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
         return np.packbits((eroded if 2 * eroded.sum() > inside.sum() else inside) > 0)

@@ -13,7 +13,7 @@ from discnn.data.synthetic_views.cutouts import Cutouts
 from pairs.manifest import label_indices
 from pairs.rotations import orientations
 
-# Tilting a card is not turning the object, so a view whose orientation is known is tilted only this much.
+# Tilting a flat image only approximates a 3D rotation, so a view with a known orientation is tilted this much at most.
 _TILT_OF_ORIENTED = 12.0
 
 
@@ -47,14 +47,14 @@ class ViewMaker:
 
     def view(self, rng: np.random.Generator, row: int, cutout: np.ndarray | None = None) -> SyntheticView:
         """A row's object, or ``cutout`` in its place, among clutter."""
-        made, is_oriented = self._settings, not np.isnan(self.orientations[row, 0, 0])
-        tilt = min(made.tilt_degrees, _TILT_OF_ORIENTED) if is_oriented else made.tilt_degrees
+        settings, is_oriented = self._settings, not np.isnan(self.orientations[row, 0, 0])
+        tilt = min(settings.tilt_degrees, _TILT_OF_ORIENTED) if is_oriented else settings.tilt_degrees
         own = self.cutouts[row] if cutout is None else cutout
-        placement = random_placement(rng, own, tilt, made.roll_degrees)
-        others = rng.choice(self.rows, rng.integers(made.other_objects + 1))
+        placement = random_placement(rng, own, tilt, settings.roll_degrees)
+        others = rng.choice(self.rows, rng.integers(settings.other_objects + 1))
         beside = [self.cutouts[other] for other in others if self.objects[other] != self.objects[row]]
-        view = compose(rng, own, placement, self._backgrounds.draw(rng), beside, made.occlusion)
-        if is_oriented:  # the tilt was a mere distortion, so only the roll counts
+        view = compose(rng, own, placement, self._backgrounds.draw(rng), beside, settings.occlusion)
+        if is_oriented:  # the tilt is only an augmentation, so the label takes the roll alone
             (a, b), (c, d) = placement.rotation[:2, :2]
             placement = placement._replace(rotation=cv2.Rodrigues(np.array([0, 0, np.arctan2(c - b, a + d)]))[0])
         return SyntheticView(*view, placement)
@@ -70,7 +70,7 @@ class ViewMaker:
         return SyntheticView(paste(backdrop, layer), layer[..., 3] > 127, placement)
 
     def sample(self, rows: np.ndarray, stream: int) -> tuple[np.ndarray, np.ndarray]:
-        """One synthetic view of each row: uint8 (rows, size, size, 3), and the (rows, 3, 3) turn that each was given.
+        """One synthetic view of each row: uint8 (rows, size, size, 3), and each one's rotation, (rows, 3, 3).
 
         Training never draws these, and each ``stream`` gives others.
         """

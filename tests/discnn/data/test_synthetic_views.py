@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
 
 import discnn
-from discnn.data.batches import find_labels, look_alike_rotations
+from discnn.data.batches import find_labels, symmetric_rotations
 from discnn.data.dataset import load_data
 from discnn.data.synthetic_views.batches import SyntheticBatches
 from discnn.data.synthetic_views.composing import place
@@ -138,7 +138,7 @@ def test_the_patch_tie_is_a_cross_entropy_over_spots():
 def test_a_symmetric_object_is_right_in_any_orientation_that_looks_alike():
     truth = Rotation.random(2, random_state=0).as_matrix()
     guesses = torch.tensor(truth @ Rotation.from_euler("z", 90, degrees=True).as_matrix()).flatten(1).float()
-    alike = look_alike_rotations(truth, [symmetry_group("z:4"), symmetry_group("")])
+    alike = symmetric_rotations(truth, [symmetry_group("z:4"), symmetry_group("")])
     assert masked_distance(guesses[:1], alike[:1]) < 2e-3
     assert masked_distance(guesses[1:], alike[1:]).item() == pytest.approx(2)  # the chord of a quarter turn
 
