@@ -1,4 +1,4 @@
-"""How well pose is read from runs' identity codes by a probe that is fitted on held-out objects, in four folds.
+"""How well pose is read from runs' identity embeddings by a probe fitted on held-out objects, in four folds.
 
 python benchmarks/erasure.py RUN ...
 
@@ -18,7 +18,7 @@ from pairs.poses import with_poses
 
 for folder in sys.argv[1:]:
     views = own_test_views(Run.open(folder), load_model(folder))
-    codes, poses = views.embeddings.identity, label_indices(with_poses(views.table, None)["pose"])
+    embeddings, poses = views.embeddings.identity, label_indices(with_poses(views.table, None)["pose"])
     folds = [views.groups % 4 == fold for fold in range(4)]
-    right = np.concatenate([probe(codes[~out], poses[~out], codes[out]) == poses[out] for out in folds])
+    right = np.concatenate([probe(embeddings[~out], poses[~out], embeddings[out]) == poses[out] for out in folds])
     print(f"{folder}: {100 * right.mean():.1f}, where chance is {100 * np.bincount(poses).max() / len(poses):.1f}")

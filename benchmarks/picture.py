@@ -1,4 +1,4 @@
-"""The README's picture: two runs answer the same queries, from views 60 degrees away or more on another background.
+"""docs/retrieval.jpg: two runs answer the same queries, from views 60 degrees away or more on another background.
 
 python benchmarks/picture.py RUN RUN2 docs/retrieval.jpg
 

@@ -1,4 +1,4 @@
-"""The rivals: both papers as one would first write them in PyTorch.
+"""The speed baselines: both papers as one would first write them in PyTorch.
 
 A DataLoader decodes JPEGs, the layers are stock, the precision is fp32, and each stream has its own call.
 """

@@ -14,17 +14,12 @@ from pathlib import Path
 from statistics import harmonic_mean
 
 import pandas as pd
+from bare import bare_training
 
 from discnn.config.overrides import parse_assignments
-from discnn.data.batches import Batches
-from discnn.data.dataset import load_data
-from discnn.devices import fast_kernels, keep_freed_memory
+from discnn.devices import fast_kernels
 from discnn.recipes import resolve
-from discnn.training.distributed import World
-from discnn.training.loop import new_model
-from discnn.training.optimizer import build_optimizer
 from discnn.training.statistics import refresh_statistics
-from discnn.training.step import TrainingStep
 from eval.scoring.classification import cell_metrics
 from eval.scoring.views import Views
 from eval.study.plan import read_plan
@@ -42,11 +37,9 @@ REMEDIES = {
 
 def trial(source: str, remedy: str, **given: object) -> list[dict[str, object]]:
     """Train once, and give a row for each bonus."""
-    # Any bonus but 0 has the network count its cells.
-    data, settings = load_data(source, resolve("grid-quick", **REMEDIES[remedy] | given | {"seen_bonus": 1}))
-    model = new_model(data, settings)
-    batches, optimizer = Batches(data, model.labels, settings), build_optimizer(model.network, settings.train)
-    stepper = TrainingStep(model, optimizer, batches, data.store.images, World())
+    # The network only records its seen cells if the bonus is not 0.
+    settings = resolve("grid-quick", **REMEDIES[remedy] | given | {"seen_bonus": 1})
+    stepper, model, data = bare_training(source, settings)
     with fast_kernels(model.device):
         for step in range(stepper.steps):
             stepper(step)
@@ -88,7 +81,6 @@ def main() -> None:
     if options.command == "choose":
         print(choices(pd.concat(map(pd.read_csv, options.paths))).round(4).to_string())
         return
-    keep_freed_memory()
     fixed = {"fewest_seen": min(options.seen)} | parse_assignments(options.set)
     tested = [{"remedy": remedy, "seed": seed} for seed, remedy in product(range(options.seeds), REMEDIES)]
     runs = [run for run in (candidates() if options.command == "tune" else tested) if run["remedy"] in options.only]

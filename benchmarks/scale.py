@@ -2,7 +2,7 @@
 
 python benchmarks/scale.py index 20m_instance_backgrounds.tsv   all of iLab-20M's names to their pairs
 python benchmarks/scale.py store                                a run's own memory as its store grows
-python benchmarks/scale.py evaluation                           retrieval scores of 220,000 codes
+python benchmarks/scale.py evaluation                           retrieval scores of 220,000 embeddings
 python benchmarks/scale.py gallery RUN                          a search among 100,000 images
 """
 
@@ -24,13 +24,13 @@ from PIL import Image
 DISCNN = [sys.executable, "-m", "cli"]
 SCORING = """
 import sys, numpy as np, pandas as pd
-from eval.retrieval import recall_figures
+from discnn.metrics.retrieval import recall_metrics
 row = np.arange(int(sys.argv[1]))
 rng, objects = np.random.default_rng(0), row // 1640
-codes = rng.standard_normal((len(row), 512), np.float32)
-codes += 0.5 * rng.standard_normal((objects[-1] + 1, 512), np.float32)[objects]
+embeddings = rng.standard_normal((len(row), 512), np.float32)
+embeddings += 0.5 * rng.standard_normal((objects[-1] + 1, 512), np.float32)[objects]
 table = pd.DataFrame({"object": objects.astype(str), "sequence": (row // 88).astype(str), "azimuth": row % 8 * 45.0})
-print(len(row), "codes, mean average precision", recall_figures(codes, table)["retrieval_map"].value)
+print(len(row), "embeddings, mean average precision", recall_metrics(embeddings, table)["retrieval_map"].value)
 """
 
 

@@ -11,28 +11,19 @@ import time
 from itertools import product
 
 import pandas as pd
+from bare import bare_training
 
 from discnn.config.overrides import given_values
 from discnn.config.settings import Settings
-from discnn.data.batches import Batches
-from discnn.data.dataset import load_data
-from discnn.devices import keep_freed_memory
 from discnn.recipes import resolve
-from discnn.training.distributed import World
-from discnn.training.loop import new_model
-from discnn.training.optimizer import build_optimizer
-from discnn.training.step import TrainingStep
 from eval.scoring.scores import validate
 
 SCORES = ["category_accuracy", "transformation_accuracy", "recall_at_1_far"]
 
 
 def trial(source: str, settings: Settings) -> dict[str, float]:
-    keep_freed_memory()
-    data, settings = load_data(source, settings)
-    model = new_model(data, settings)
-    batches, optimizer = Batches(data, model.labels, settings), build_optimizer(model.network, settings.train)
-    stepper, started = TrainingStep(model, optimizer, batches, data.store.images, World()), time.perf_counter()
+    stepper, model, data = bare_training(source, settings)
+    started = time.perf_counter()
     for step in range(stepper.steps):
         loss = stepper(step).loss
     loss.item()  # waits for the device

@@ -17,32 +17,20 @@ from statistics import median
 
 import plain
 import torch
+from bare import bare_training
 from torch.utils.flop_counter import FlopCounterMode
 
 from discnn.config.settings import Settings
 from discnn.data.augmentation import augment
-from discnn.data.batches import Batches
 from discnn.data.dataset import load_data
-from discnn.devices import choose_device, choose_precision, keep_freed_memory
+from discnn.devices import choose_device, choose_precision
 from discnn.recipes import resolve
-from discnn.training.distributed import World
-from discnn.training.loop import new_model
-from discnn.training.optimizer import build_optimizer
-from discnn.training.step import TrainingStep
 from pairs.manifest import label_indices
 
 ALEXNET = {"recipe": "discnn-ilab", "scheme": "neighbours"}
 RESNET = {"recipe": "grid-mnist", "unseen_cells": False}
 SECONDS_A_TURN = 2
 WARMING_STEPS = 2  # until the allocator holds all the memory that a step needs
-
-
-def ours(source: str, settings: Settings) -> TrainingStep:
-    keep_freed_memory()
-    data, settings = load_data(source, settings)
-    model = new_model(data, settings)
-    batches, optimizer = Batches(data, model.labels, settings), build_optimizer(model.network, settings.train)
-    return TrainingStep(model, optimizer, batches, data.store.images, World())
 
 
 def rival(source: str, settings: Settings) -> Callable[[], None]:
@@ -67,7 +55,7 @@ def seconds_each(work: Callable[[], object], at_least: float = SECONDS_A_TURN) -
 
 def contend(source: str, settings: Settings, is_plain: bool, line: Connection) -> None:
     """Warm up, then answer each request with the samples a second of one turn."""
-    stepper, steps = None if is_plain else ours(source, settings), count()
+    stepper, steps = None if is_plain else bare_training(source, settings)[0], count()
     step = rival(source, settings) if stepper is None else lambda: stepper(next(steps))
     for _ in range(WARMING_STEPS):
         step()
@@ -110,7 +98,7 @@ def operations_an_image() -> float:
 
 def data_share(source: str, settings: Settings, rounds: int) -> list[float]:
     """Drawing, gathering and augmenting, timed alone, as a percentage of the whole step."""
-    stepper, steps = ours(source, settings), count()
+    stepper, steps = bare_training(source, settings)[0], count()
 
     def data() -> None:
         batch, images = stepper.prefetcher[next(steps)]

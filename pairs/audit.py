@@ -1,4 +1,4 @@
-"""What is in a source, and what would spoil a run on it."""
+"""Auditing a source: its counts, and the problems that would harm training or inflate scores."""
 
 import hashlib
 from collections.abc import Collection, Iterable
@@ -108,7 +108,7 @@ def digest(pixels: np.ndarray) -> bytes:
 
 
 def duplicates(manifest: pd.DataFrame, digests: Iterable[bytes | None], leaks_only: bool = False) -> list[str]:
-    """Pictures that occur twice. ``digests`` has one for each row, or None to pass it over."""
+    """Pictures that occur twice. ``digests`` has one for each row, or None to skip it."""
     picture = pd.Series(list(digests), manifest.index, dtype=object).dropna()
     picture = picture[picture.duplicated(keep=False)]
     rows = manifest.loc[picture.index]

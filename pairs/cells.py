@@ -68,7 +68,7 @@ def choose_cells(filled: np.ndarray, seed: int, purpose: Purpose = "any") -> Cel
 
 
 def _balanced(allowed: np.ndarray, count: int, costs: np.ndarray) -> np.ndarray | None:
-    """The cheapest balanced set of ``count`` allowed cells. It is a transport problem, so this is quick."""
+    """The cheapest balanced set of ``count`` allowed cells. It is a transportation problem, so this is quick."""
     rows, columns = allowed.shape
     sums = [sparse.kron(sparse.eye(rows), np.ones((1, columns))), sparse.kron(np.ones((1, rows)), sparse.eye(columns))]
     lines = [LinearConstraint(s, count // s.shape[0], -(-count // s.shape[0])) for s in sums]

@@ -1,4 +1,4 @@
-"""How the toolkit speaks of a user's mistakes."""
+"""The error type for bad input, and helpers for its messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,11 +6,11 @@ from itertools import islice
 
 
 class InputError(ValueError):
-    """Something the user can mend. The message names the file, row or flag, and what to do."""
+    """Bad input that the user can correct. The message names the file, row or flag, and what to do."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an allocation failed. torch and OpenCV report that in words, with their general error types."""
+    """Whether an allocation failed. torch and OpenCV raise general errors for that, so the text decides."""
     said = str(error).lower()
     signs = ("out of memory", "allocate memory", "not enough memory", "insufficient memory", "bad_alloc")
     return isinstance(error, MemoryError) or (not isinstance(error, InputError) and any(map(said.__contains__, signs)))

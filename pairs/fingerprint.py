@@ -1,4 +1,4 @@
-"""The fingerprint of a source: all that a result depends on, to tell whether earlier work still holds."""
+"""Hashes of a source's images and labels, to tell whether the data has changed since a run."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ _FILES_A_CHUNK = 1024
 def fingerprint(manifest: pd.DataFrame, images: bool = True) -> dict[str, str]:
     """A digest of each column that discnn reads, and with ``images`` one of the files' contents.
 
-    It stays the same when the folder is moved, or a column that is only carried along is edited.
+    It stays the same when the folder is moved, or when a column that discnn does not read is edited.
 
     Example:
         >>> differences(stored, fingerprint(read_source("views.csv").manifest))  # ["azimuth"]

@@ -12,7 +12,7 @@ from pairs.manifest import column, has, label_indices, names
 
 @dataclass(frozen=True)
 class Grid:
-    """``pool`` is each row's split by object. ``category`` and ``pose`` are its line numbers, or -1."""
+    """``pool`` is each row's split by object. ``category`` and ``pose`` are its indices in the grid, or -1."""
 
     manifest: pd.DataFrame
     pool: np.ndarray
@@ -75,7 +75,7 @@ class Grid:
         rng = np.random.default_rng([self.seed, 5])
         seen = self.cells.seen(seen_count)
         order = rng.permutation(len(self.pool))
-        pose = self._dealt(seen, order) if self._drawn else self.pose
+        pose = self._assigned_poses(seen, order) if self._drawn else self.pose
         cell = np.where(seen, "seen", np.where(self.cells.unseen, "unseen", "other"))[self.category, pose]
         split = np.full(len(cell), "unused", object)
         split[(self.pool == "test") & (cell == "seen")] = "test"
@@ -90,7 +90,7 @@ class Grid:
         result["pose"] = np.array(names(self.manifest["pose"]), object)[pose]
         return result[(split != "unused") | (self.pool == "test")].reset_index(drop=True)
 
-    def _dealt(self, seen: np.ndarray, order: np.ndarray) -> np.ndarray:
+    def _assigned_poses(self, seen: np.ndarray, order: np.ndarray) -> np.ndarray:
         pose = self.pose.copy()
         for name in ("train", "val"):
             for category, line in enumerate(seen):

@@ -63,7 +63,7 @@ def names(values: pd.Series) -> list[str]:
 
 
 def label_indices(values: pd.Series, classes: list[str] | None = None) -> np.ndarray:
-    """Each value's place among ``classes``, or -1 where it is empty or not among them."""
+    """Each value's index among ``classes``, or -1 where it is empty or not among them."""
     return pd.Index(names(values) if classes is None else classes).get_indexer(values).astype(np.int64)
 
 

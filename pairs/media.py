@@ -29,7 +29,7 @@ def is_video(name: str) -> bool:
 
 
 def without_twins(files: list[str]) -> list[str]:
-    """Leave out the files that only go with a photograph of the same name.
+    """Leave out the files that only accompany a photograph of the same name.
 
     Those are a HEIC beside the JPEG that it was converted to, a camera's raw file, and the clip of a Live Photo.
     """

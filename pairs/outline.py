@@ -1,4 +1,4 @@
-"""Which pixels of a studio view or a render show the object."""
+"""Foreground segmentation of a studio view or a render."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from scipy.ndimage import binary_fill_holes
 _WORKING_SIDE = 256
 _LEAST_PLAIN_BORDER = 0.6  # an object may touch the frame
 _LEAST_STEP, _MOST_STEP = 6, 24  # grey levels by which a pixel must differ from the backdrop
-_CLEAR_STEP, _MOSTLY = 48, 0.85  # an object of which so much differs by so much has no part that could be lost
+_CLEAR_STEP, _MOSTLY = 48, 0.85  # an object that mostly differs this much needs no gap filling
 _WIDEST_GAP = 0.15  # of the object's longer side
 _NEARLY_CONVEX = 0.85
 
@@ -41,7 +41,7 @@ def outline(pixels: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
 
 
 def _off_backdrop(pixels: np.ndarray) -> np.ndarray:
-    """All false where the border is not of one colour."""
+    """The pixels that differ from a plain backdrop. All false if the border is not of one colour."""
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     backdrop = np.median(border, axis=0)
     noise = np.quantile(np.abs(border - backdrop).max(axis=1), _LEAST_PLAIN_BORDER)
@@ -61,7 +61,7 @@ def _off_backdrop(pixels: np.ndarray) -> np.ndarray:
 
 
 def _with_body(marks: np.ndarray) -> np.ndarray:
-    """Join up an object that has the backdrop's colour in places, as a white carton on white does."""
+    """Close the gaps in an object that has the backdrop's colour in places, as a white carton on white does."""
     reach = round(_WIDEST_GAP / 2 * max(cv2.boundingRect(marks)[2:])) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
     closed = cv2.morphologyEx(np.pad(marks, 2 * reach), cv2.MORPH_CLOSE, disc)

@@ -49,7 +49,7 @@ def with_poses_of(manifest: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     if not (has(manifest, "azimuth") and all(spans)):
         return with_poses(manifest) if has(manifest, "rotation") and not has(manifest, "azimuth") else manifest
     pose = pd.Series(None, manifest.index, dtype=object)
-    for margin in (-1e-3, 0.05):  # first each bin without its upper edge, then an arc's end and the names' rounding
+    for margin in (-1e-3, 0.05):  # first half-open bins, then a margin for an arc's end and for rounded names
         for span in filter(None, spans):
             start, end = float(span[1]), float(span[2] or span[1])
             past = (manifest["azimuth"] - start + abs(margin)) % 360 - abs(margin)

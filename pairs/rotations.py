@@ -144,7 +144,7 @@ def symmetry_group(text: str) -> np.ndarray:
     turns = [_turn(part) for part in text.split(";") if part.strip()] or [(np.zeros(3), 1)]
     step, order = max(turns, key=lambda turn: turn[1])
     cycle = Rotation.from_rotvec(np.arange(order)[:, None] * step).as_matrix()
-    # One step of a fine symmetry would pass for none, so a larger turn is tried too.
+    # One step of a high-order symmetry is within _SAME_DEGREES of the identity, so a larger turn is a generator too.
     generators = Rotation.from_rotvec([step * n for step, order in turns for n in (1, order // 7)]).as_matrix()
     cosets = [cycle]
     for coset in cosets:  # grows until no product is new
@@ -165,7 +165,7 @@ def _turn(text: str) -> tuple[np.ndarray, int]:
         order = CONTINUOUS_ORDER if found[2] == "inf" else int(found[2])
         if axis.any() and order <= CONTINUOUS_ORDER:
             return axis / np.linalg.norm(axis) * 2 * np.pi / order, order
-    raise InputError(f"'{text.strip()}' is no symmetry. Write an axis and an order, as in z:4, z:inf or 0 1 1:2.")
+    raise InputError(f"'{text.strip()}' is not a symmetry. Write an axis and an order, as in z:4, z:inf or 0 1 1:2.")
 
 
 class _Pairs(Protocol):
@@ -205,7 +205,7 @@ def degrees_between(
 ) -> np.ndarray:
     """The geodesic angle between each (3, 3) rotation of ``first`` and its partner in ``second``.
 
-    With ``symmetry``, it is the least angle over the object's look-alike orientations. Give one ``symmetry_group``
+    With ``symmetry``, it is the least angle over the object's symmetric equivalents. Give one ``symmetry_group``
     for all, or the list that ``symmetries`` returns, as in ``degrees_between(guesses, truth, symmetries(manifest))``.
     """
     if isinstance(symmetry, np.ndarray):

@@ -131,7 +131,7 @@ def is_held_out_in_blocks(manifest: pd.DataFrame) -> bool:
 
 
 def validation_cost(manifest: pd.DataFrame, split: pd.Series, val_share: float) -> list[str]:
-    """Say so if whole objects or images, and at least one a category, came to far more than ``val_share``."""
+    """A warning if rounding up to one object or image per category made validation far larger than ``val_share``."""
     drawn = (split == "val") & (column(manifest, "split") != "val")
     share = drawn.sum() / max((drawn | (split == "train")).sum(), 1)
     if share < max(_COSTLY_SHARE, 1.5 * val_share):
@@ -143,7 +143,7 @@ def validation_cost(manifest: pd.DataFrame, split: pd.Series, val_share: float) 
 
 
 def take_shots(manifest: pd.DataFrame, split: pd.Series, shots: int, seed: int) -> pd.Series:
-    """The split with ``shots`` training images of each category. With one seed, fewer shots are among more.
+    """The split with ``shots`` training images of each category. With one seed, smaller subsets are nested.
 
     Where a category has too few, images that were drawn for validation go back to training: the shots come first.
     """
@@ -152,10 +152,10 @@ def take_shots(manifest: pd.DataFrame, split: pd.Series, shots: int, seed: int) 
     order = pd.Series(np.random.default_rng([seed, 7]).random(len(manifest)), manifest.index) + spare
     pool = ((split == "train") | spare) & category.notna()
     if not pool.any():
-        raise InputError("--shots counts images a category, and the training images have no categories.")
+        raise InputError("--shots counts images per category, and the training images have no categories.")
     counts = category[pool].value_counts()
     if len(short := counts[counts < shots]):
         listed = some(f"{name} has {count}" for name, count in short.sort_index().items())
-        raise InputError(f"--shots {shots} needs that many training images a category, but {listed}. Lower --shots.")
+        raise InputError(f"--shots {shots} needs that many training images per category, but {listed}. Lower --shots.")
     taken = (order[pool].groupby(category[pool]).rank(method="first") <= shots).reindex(split.index, fill_value=False)
     return split.mask(split == "train", "unused").mask(taken, "train")

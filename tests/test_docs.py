@@ -52,12 +52,15 @@ def test_the_list_of_losses_is_the_table():
     assert f"|---|---|\n{rows}\n" in (ROOT / "docs/method.md").read_text(encoding="utf-8"), rows
 
 
-def test_the_python_page_runs(toys, tmp_path, monkeypatch):
+def test_the_python_page_runs(toys, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(toys, "photos")
     for name in ("photo.jpg", "a.jpg", "b.jpg"):
         shutil.copy(toys / "red/red0/0.png", name)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.S)
-    names = {}
+    page, names = (ROOT / "docs/python.md").read_text(encoding="utf-8"), {}
+    blocks = re.findall(r"```python\n(.*?)```", page, re.S)
     exec("\n".join(blocks).replace("steps=400", "steps=2, size=16"), names)
-    assert names["embeddings"].identity.shape == (2, 256) and (tmp_path / "runs/second/report.html").exists()
+    assert names["embeddings"].identity.shape == (2, 256)
+    report, score = (command(*shlex.split(line)) for line in re.findall(r"^discnn (.*)", page, re.MULTILINE))
+    assert report[0] == 0 and (tmp_path / "runs/first/report.html").exists()
+    assert score[0] == 0 and "category_neuron_share" in score[1]

@@ -18,6 +18,7 @@ from discnn.losses import Targets, accuracies, loss_terms, weighted
 from discnn.models.inputs import as_tensor
 from discnn.models.model import Model
 from discnn.training.step import StepResult
+from pairs.io.tables import printable
 from pairs.manifest import has
 
 _PROJECTED_IMAGES = 1024
@@ -91,4 +92,4 @@ class TensorBoardLogger:
 
 def _one_line(cell: object) -> str:
     """The projector's file has no escapes, so a tab or a line break would shift every label after it."""
-    return re.sub(r"\s", " ", str(cell)).encode(errors="backslashreplace").decode()
+    return printable(re.sub(r"\s", " ", str(cell)))

@@ -63,12 +63,11 @@ def headlines(scores: Scores) -> dict[str, Headline]:
 
 @dataclass(frozen=True)
 class Matrix:
-    """``cells`` holds rows of (text, shade from 0 to 1). With too many classes to label, ``picture`` is set."""
+    """``cells`` holds rows of (text, shade from 0 to 1)."""
 
     rows: Sequence[str]
     columns: Sequence[str]
     cells: list[list[tuple[str, float]]]
-    picture: str | None = None
 
 
 def shaded(shades: np.ndarray) -> str:
@@ -79,8 +78,6 @@ def shaded(shades: np.ndarray) -> str:
 def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str], pattern: str, top: float) -> Matrix:
     """``top`` is the value that gets the darkest shade. NaN is left blank."""
     shades = np.nan_to_num(values / (top or 1)).clip(0, 1)
-    if max(values.shape) > MOST_LABELLED_CLASSES:
-        return Matrix(rows, columns, [], shaded(shades))
     cells = [
         [
             ("" if np.isnan(value) else pattern.format(value), round(float(shade), 2))

@@ -1,4 +1,4 @@
-"""The cache folder: what was decoded or computed from a source's images, and can be made again."""
+"""The cache folder: what was decoded or computed from a source's images, and can be rebuilt."""
 
 import hashlib
 import json
@@ -74,7 +74,7 @@ def locked(entry: Path) -> Iterator[None]:
 
 
 def require_room(needed: int, what: str, or_else: str = "") -> None:
-    """Refuse at once what would fill the cache's disk hours from now."""
+    """Check the cache's free disk space before a long job starts to fill it."""
     if needed > (free := shutil.disk_usage(cache_folder()).free):
         raise InputError(
             f"{what} need {needed / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB free. "

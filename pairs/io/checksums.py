@@ -1,6 +1,6 @@
 """Checksums for the files that we write and read again, and whose format has none of its own.
 
-Each lies in a hidden file beside the one that it vouches for.
+Each is stored in a hidden file beside the one that it checks.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ def checksum_file(path: Path) -> Path:
 
 
 def record_checksum(path: Path, digest: str | None = None) -> None:
-    """Vouch for a file as it is now. Give its ``digest`` if that is known."""
+    """Store the checksum of a file as it is now. Give its ``digest`` if that is known."""
     write_text(checksum_file(path), f"{digest or sha256(path)} {file_stamp(str(path))}\n")
 
 
@@ -45,7 +45,7 @@ def write_checked(target: Path, text: str) -> None:
 
 
 def is_intact(path: Path) -> bool:
-    """Whether a file exists, has a checksum, and matches it. A cached file that does not is made again."""
+    """Whether a file exists, has a checksum, and matches it. A cached file that does not is rebuilt."""
     if not (path.is_file() and checksum_file(path).is_file()):
         return False
     digest, _, stamp = checksum_file(path).read_text("ascii", errors="replace").strip().partition(" ")

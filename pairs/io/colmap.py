@@ -17,7 +17,7 @@ def load_pycolmap() -> Any:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without COLMAP's log, which has lines for every image."""
+    """Silence COLMAP's log, which has lines for every image."""
     log = load_pycolmap().logging
     before, log.minloglevel = log.minloglevel, log.Level.FATAL.value
     try:

@@ -23,7 +23,7 @@ _CHUNK = 256
 
 
 def addresses(manifest: pd.DataFrame) -> pd.DataFrame:
-    """All that decides a row's pixels, besides the files' contents."""
+    """The columns that determine each row's pixels, given the files' contents."""
     cropped, drawn = (column(manifest, name).notna() for name in ("crop", "draw"))
     return pd.DataFrame(
         {
@@ -38,7 +38,7 @@ def addresses(manifest: pd.DataFrame) -> pd.DataFrame:
 
 
 def decode_rows(manifest: pd.DataFrame, framing: images.Framing, start: int = 0) -> Iterator[np.ndarray | InputError]:
-    """For each row in order from ``start``, uint8 (size, size, 3), or the reason why not."""
+    """For each row in order from ``start``, uint8 (size, size, 3), or the error that it raised."""
     table = addresses(manifest)
     crops = _crops(table.dropna(subset="mask"))
     drawn = table.dropna(subset="draw")
@@ -81,7 +81,7 @@ def each_image(
             raise InputError(f"Cannot read {paths[row]} ({error})") from None
 
     def jobs(chunk: range) -> list[list[int]]:
-        """A video's frames are one job, in rising order. Only the video that goes on from the last chunk is open."""
+        """A video's frames are one job, in rising order. A video stays open only if the next chunk needs it."""
         grouped: dict[Hashable, list[int]] = {}
         for row in sorted(chunk, key=lambda row: frames.get(row, 0)):
             grouped.setdefault(paths[row] if row in frames else row, []).append(row)

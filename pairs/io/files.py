@@ -1,4 +1,4 @@
-"""Finding image files, and writing files so that a crash leaves no half of one."""
+"""Finding image files, and writing files atomically, so that a crash leaves no partial one."""
 
 import os
 import secrets
@@ -43,7 +43,7 @@ def walk(root: Path) -> Iterator[str]:
         here = Path(folder)
         real = here.resolve()
         if real in visited or (here != root and is_shortcut(here)):
-            warn(f"Left out, because it is a second way to {real}: {here}.")
+            warn(f"Left out, because it is a second path to {real}: {here}.")
             folders.clear()
             continue
         if here != root and ({"config.toml", "split.csv"} <= set(names) or {"study.toml", "results.csv"} <= set(names)):
@@ -78,7 +78,7 @@ def replacing(target: Path, durable: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def naming(target: Path, partial: Path | None = None) -> Iterator[None]:
-    """Put ``target`` into an error of the system that names no file, as that of a full disk, or names ``partial``."""
+    """Name ``target`` in an ``OSError`` that names no file, as for a full disk, or that names ``partial``."""
     try:
         yield
     except OSError as error:

@@ -37,7 +37,7 @@ class Video:
         self._passed = 0
 
     def times(self) -> np.ndarray:
-        """Milliseconds from the first frame to each. The header will not do: it counts frames that were trimmed off."""
+        """Milliseconds from the first frame to each. The header is not used, since it counts trimmed frames."""
         if self._passed:
             self._open()
         times: list[float] = []

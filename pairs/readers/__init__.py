@@ -74,7 +74,7 @@ def read_images(source: Readable, format: str | None = None, options: Options | 
 
 
 def check_options(format: str | None, options: Options) -> None:
-    """Refuse what is wrong whatever the source holds."""
+    """Check the options that can be checked without reading the source."""
     if format is not None and format not in (*FORMATS, *TABLE_READERS):
         raise unknown("--format", format, (*FORMATS, *TABLE_READERS))
     if options.turn is not None and not 0 < abs(options.turn) <= _MOST_TURN:
@@ -109,7 +109,7 @@ def _read_path(source: str | Path, format: str | None, options: Options, keep_al
     if format in (None, "manifest") and (table := _manifest_file(path, format is not None, options)):
         return spreadsheet.read(table, options)
     if options.columns and not options.lenient:
-        raise InputError(f"--column is for a CSV or TSV manifest, and {source} is none. Leave it out.")
+        raise InputError(f"--column is for a CSV or TSV manifest, and {source} is not one. Leave it out.")
     return read_listing(_listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all)
 
 

@@ -64,7 +64,7 @@ def recognises(listing: Listing) -> bool:
 
 
 def read(listing: Listing) -> Source:
-    """The annotations are what names the objects, so a damaged file is an error: the folders cannot stand in."""
+    """Only the annotations name the objects, so a damaged file is an error, with no fallback to folder names."""
     cameras = [camera for camera in _cameras(listing) if camera.file("gt").exists()]
     photographs = listing.images[listing.images.str.fullmatch(_PHOTOGRAPH.pattern)]
     files = {path.rpartition(".")[0]: path for path in listing.images}
@@ -118,14 +118,14 @@ def _instances(camera: _Camera, files: dict[str, str]) -> Iterator[dict[str, Any
     def image(name: str, folders: list[str]) -> str | None:
         return next(filter(None, (files.get(f"{folder}/{name}") for folder in folders)), None)
 
-    infos, lenses = camera.by_image("gt_info"), camera.by_image("camera")
+    infos, cameras = camera.by_image("gt_info"), camera.by_image("camera")
     homes, mask_homes = camera.image_folders, camera.folders("mask_visib", "mask")
     for frame, instances in camera.by_image("gt").items():
         number, seen = f"{frame:06}", Counter[str]()
         shared: dict[str, Any] = {"path": image(number, homes), "stem": f"{homes[0]}/{number}", "frame": frame}
         with reading(camera.file("camera"), InputError):
-            if lens := lenses.get(frame, {}).get("cam_K"):
-                (fx, _, cx), (_, fy, cy), _ = np.array(lens, float).reshape(3, 3)
+            if intrinsics := cameras.get(frame, {}).get("cam_K"):
+                (fx, _, cx), (_, fy, cy), _ = np.array(intrinsics, float).reshape(3, 3)
                 shared |= {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
         for place, instance in enumerate(instances):
             name, mask = f"obj_{int(instance['obj_id']):06}", image(f"{number}_{place:06}", mask_homes)
@@ -136,8 +136,8 @@ def _instances(camera: _Camera, files: dict[str, str]) -> Iterator[dict[str, Any
                 extent = _extent(own[place], mask)
             matrix = np.array(instance["cam_R_m2c"], float).reshape(3, 3)
             position = np.array(instance.get("cam_t_m2c", [0, 0, 0]), float).reshape(1, 3)
-            # Without a pinhole's intrinsics, as for a fisheye, a row's rotation must be that of its box already.
-            if "x0" in extent and not lens and position[0, 2] > 0:
+            # Without pinhole intrinsics, as for a fisheye, the rotation is made allocentric here and not later.
+            if "x0" in extent and not intrinsics and position[0, 2] > 0:
                 matrix = facing(position)[0] @ matrix
             yield shared | extent | {"object": name, "sequence": f"{name}-{seen[name]}", "mask": mask, "matrix": matrix}
 
@@ -157,7 +157,7 @@ def _extent(info: dict[str, Any], mask: str | None) -> dict[str, float]:
 
 
 def _models_info(scene: Path) -> Path | None:
-    """It lies above the scene, and so often outside the source."""
+    """Find ``models_info.json``, which lies above the scene and so often outside the source."""
     folders = (scene, *scene.parents[:2])
     return next((file for folder in folders for file in sorted(folder.glob("*models*/models_info.json"))), None)
 
@@ -177,7 +177,7 @@ def _symmetries(file: Path | None, report: Callable[[str], None]) -> dict[str, s
 
 
 def symmetry_text(info: dict[str, Any]) -> str:
-    """One object of ``models_info.json`` as the manifest's ``symmetry``. Where the axes lie is of no account."""
+    """One object of ``models_info.json`` as the manifest's ``symmetry``. The axes' offsets are ignored."""
     turns = [(np.array(one["axis"], float), np.inf) for one in info.get("symmetries_continuous", [])]
     for matrix in (listed := info.get("symmetries_discrete", [])):
         rotation = as_rotations(np.reshape(matrix, (1, 4, 4))[:, :3, :3].astype(float))[0]

@@ -34,7 +34,7 @@ _WORKSPACE = re.compile(
     r"(/((dense|sparse)(/\d+)?|images|(un)?distorted|colmap|nerfstudio|processed|workspace|reconstruction))+$", re.I
 )
 _CLOCKWISE_BY_EXIF = {6: 90, 3: 180, 8: 270}
-_LENS = ["fx", "fy", "cx", "cy"]
+_PINHOLE = ["fx", "fy", "cx", "cy"]
 
 
 class UnusableCameras(InputError):
@@ -43,7 +43,7 @@ class UnusableCameras(InputError):
 
 @contextmanager
 def reading(file: str | Path, failure: type[InputError] = UnusableCameras) -> Iterator[None]:
-    """Whatever a parser trips over in ``file`` becomes a ``failure`` that names it."""
+    """Turn any error in parsing ``file`` into a ``failure`` that names the file."""
     try:
         yield
     except InputError as error:
@@ -63,7 +63,7 @@ def as_rotations(matrices: np.ndarray) -> np.ndarray:
     rotations = np.full(matrices.shape, np.nan)
     u, sizes, vt = np.linalg.svd(matrices[known])
     if (np.linalg.det(matrices[known]) <= 0).any() or (sizes[:, 0] > 1.05 * sizes[:, 2]).any():
-        raise ValueError("a pose mirrors or shears, so it is no rotation")
+        raise ValueError("a pose mirrors or shears, so it is not a rotation")
     rotations[known] = u @ vt
     return rotations
 
@@ -99,8 +99,8 @@ def of_captures(
 ) -> Source:
     """Each folder of ``captures`` shows one object, and its table lists frames as ``path`` and a quaternion.
 
-    A table may add ``mask``, and a lens for images of ``width`` and ``height``, with pixels counted from their corners.
-    ``by_products`` are files that the cameras name, and that are no views.
+    A table may add ``mask``, and intrinsics for images of ``width`` and ``height``, with the origin at the image's
+    corner. ``by_products`` are files that the cameras name but that are not views, such as depth maps.
     """
     chosen, problems = _one_for_each_object(captures)
     listed = pd.concat([table.assign(capture=folder) for folder, table in chosen.items()]).drop_duplicates("path")
@@ -114,7 +114,7 @@ def of_captures(
         )
     frames = _as_decoded(listed[present].reset_index(drop=True))
     homes = dict(zip(frames["path"].map(posixpath.dirname), frames["capture"], strict=True))
-    # A frame that only a smaller reconstruction placed is still a view, but a copy of it elsewhere is none.
+    # A frame that only a smaller reconstruction placed is still a view, but a copy of it elsewhere is not.
     copies = (path for table in captures.values() for path in table["path"] if posixpath.dirname(path) not in homes)
     others = listing.media[~listing.media.isin({*frames["path"], *frames.get("mask", ()), *by_products, *copies})]
     for folder in chosen:  # the video that the frames came from is a by-product too
@@ -165,10 +165,10 @@ def _labels(folder: str, root: str) -> dict[str, str]:
 
 
 def _as_decoded(frames: pd.DataFrame) -> pd.DataFrame:
-    """Cameras describe a file's pixels as they are stored. We turn those upright, and they may have been scaled."""
+    """Adjust intrinsics and rotations for images that were resized, or that decoding turns upright by EXIF."""
     headers = np.array([_header(path) for path in frames["path"]])
     size, degrees = headers[:, :2], headers[:, 2]
-    given = frames.reindex(columns=["width", "height", "angle_x", "angle_y", *_LENS]).astype(float)
+    given = frames.reindex(columns=["width", "height", "angle_x", "angle_y", *_PINHOLE]).astype(float)
     stated = np.where(given[["width", "height"]].isna(), size, given[["width", "height"]])
     # A tool that read the tag itself states the upright size.
     is_upright = (degrees % 180 == 90) & ((stated[:, 0] > stated[:, 1]) != (size[:, 0] > size[:, 1]))
@@ -183,9 +183,9 @@ def _as_decoded(frames: pd.DataFrame) -> pd.DataFrame:
     turns = Rotation.from_rotvec(np.outer(degrees, [0, 0, 1]), degrees=True).as_matrix()
     size, focal = (np.where(degrees[:, None] % 180, both[:, ::-1], both) for both in (size, focal))
     centre = (turns[:, :2, :2] @ centre[..., None])[..., 0] + (size - 1) / 2
-    lens = pd.DataFrame(np.hstack([focal, centre]).round(4), columns=_LENS).where(fx.notna(), axis=0)
+    intrinsics = pd.DataFrame(np.hstack([focal, centre]).round(4), columns=_PINHOLE).where(fx.notna(), axis=0)
     kept = frames.drop(columns=[*given, *QUATERNION], errors="ignore")
-    return with_orientations(kept.join(lens), turns @ quaternion_matrices(frames))
+    return with_orientations(kept.join(intrinsics), turns @ quaternion_matrices(frames))
 
 
 def _header(path: str) -> tuple[float, float, float]:

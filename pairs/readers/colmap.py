@@ -15,7 +15,7 @@ from pairs.rotations import with_orientations
 
 
 def _models(listing: Listing) -> list[str]:
-    """Their folders, the shallowest first."""
+    """The folders that hold a sparse model, the shallowest first."""
     files = {file for file in listing.files if file.endswith((".bin", ".txt"))}
     found = {
         folder
@@ -30,7 +30,7 @@ def recognises(listing: Listing) -> bool:
 
 
 def read(listing: Listing) -> Source:
-    """Several models of one folder's images have frames of their own, so only the largest is used."""
+    """Several models of one folder's images each have their own world frame, so only the largest is used."""
     captures: dict[str, pd.DataFrame] = {}
     without_images = []
     for model in _models(listing):

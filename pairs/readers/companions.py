@@ -1,4 +1,4 @@
-"""The files of a folder that are no views: masks, depth maps, meshes and their textures."""
+"""The files of a folder that are not views: masks, depth maps, meshes and their textures."""
 
 import os
 import posixpath

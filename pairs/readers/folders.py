@@ -110,6 +110,6 @@ def split_folders(names: Iterable[str]) -> dict[str, str]:
 
 
 def _usual_depth(listing: Listing, folders: pd.Series) -> int:
-    """A video outvotes the few stills that lie beside it."""
+    """The commonest folder depth. A video counts as many files, so that a few stills beside it do not decide."""
     votes = listing.media.map(lambda path: _VOTES_A_VIDEO if is_video(path) else 1)
     return int(votes.groupby(folders.map(len)).sum().idxmax())

@@ -1,4 +1,4 @@
-"""The frames that stand for a video."""
+"""Sampling frames from videos."""
 
 import json
 
@@ -20,9 +20,9 @@ _LEAST_SHARE_PRESENT = 0.9
 
 
 def sample_frames(manifest: pd.DataFrame, most: int) -> tuple[pd.DataFrame, list[str]]:
-    """Turn each row that names a whole video into up to ``most`` frames, even in time. Broken ones are problems.
+    """Turn each row that names a whole video into up to ``most`` evenly spaced frames. Report broken videos.
 
-    ``frame`` is the place in the video, and ``step`` counts the sampled moments, which is what gaps go by.
+    ``frame`` is the index in the video, and ``step`` the index among the samples, which ``gaps`` schemes use.
     """
     whole = manifest["path"].map(is_video).astype(bool) & column(manifest, "frame").isna()
     if not whole.any():

@@ -1,6 +1,6 @@
 """Checks of a manifest's orientation, box and symmetry columns, whose names a user may have for something else.
 
-Boxes and lenses that are given relative to an image's size are put in pixels here.
+Boxes and intrinsics that are given relative to an image's size are converted to pixels here.
 """
 
 from collections.abc import Callable
@@ -107,18 +107,18 @@ def _refuse_thousands(path: Path, table: pd.DataFrame) -> None:
 
 
 def _refuse_sizes(path: Path, cells: pd.DataFrame) -> None:
-    """A width and a height may be counted from a corner, as in COCO, or from the middle, as in YOLO."""
+    """Refuse boxes given as width and height, which may count from a corner (COCO) or from the centre (YOLO)."""
     x0, y0, x1, y1 = (to_floats(cells[name]) for name in BOX)
     if ((x1 > 0) & (y1 > 0)).all() and (wrong := (x1 <= x0) | (y1 <= y0)).any():
         raise InputError(
             f"{path}, row {some(cells.index[wrong])}: x0 < x1 and y0 < y1 must hold, since these are a box's left, "
             "top, right and bottom. If x1 and y1 hold its width and height, make them left + width and top + height "
-            "in every row. If the columns are no box, rename them."
+            "in every row. If the columns are not a box, rename them."
         )
 
 
 def in_pixels(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Scale boxes that are shares of their image, and complete the lens that an oriented box's line of sight needs."""
+    """Convert normalised boxes to pixels, and complete the intrinsics of rows that have a box and a quaternion."""
     if not has(table, *BOX):
         return table, []
     problems = []
@@ -133,8 +133,8 @@ def in_pixels(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
         table = table.assign(**dict(zip(BOX, pixels.T, strict=True)))
         problems.append(f"{path}: x0, y0, x1 and y1 are all below 2, so they are taken as shares of each image's size.")
     fx, fy, cx, cy, fov = (column(table, name) for name in ("fx", "fy", "cx", "cy", "fov"))
-    has_lens = fx.notna() | fy.notna() | fov.between(0, 180, "neither")
-    if (short := has_lens & (fx + cx + cy).isna() & (table["x0"] + column(table, "qw")).notna()).any():
+    has_focal = fx.notna() | fy.notna() | fov.between(0, 180, "neither")
+    if (short := has_focal & (fx + cx + cy).isna() & (table["x0"] + column(table, "qw")).notna()).any():
         sizes = _image_sizes(table["path"][short]).reindex(table.index)
         focal = fy.where(short).fillna(sizes.max(axis=1) / 2 / np.tan(np.radians(fov) / 2))
         middle = (sizes - 1) / 2

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import pandas as pd
-
 from pairs.errors import InputError
 from pairs.manifest import Source, column
 from pairs.readers.listing import Listing
@@ -35,11 +33,6 @@ def read(listing: Listing) -> Source:
     return Source("ilab", table, "ilab-18", problems)
 
 
-def is_ilab(manifest: pd.DataFrame) -> bool:
-    """Whether a manifest has iLab's factors, whether they came from file names or from a CSV file."""
-    return {"background", "light", "focus"} <= set(manifest)
-
-
 class Part(NamedTuple):
     """A recipe's part of iLab."""
 
@@ -49,7 +42,7 @@ class Part(NamedTuple):
     first_background: int = 0
 
     def may_hold(self, path: str) -> bool:
-        """False only for an iLab name outside the part. It is asked of all 22 million, so it is kept lean."""
+        """False only for an iLab name outside the part. It runs on all 22 million names, so it must be fast."""
         factors = _FACTORS.search(path, path.rfind("/") + 1)
         if factors is None:
             return True
@@ -59,9 +52,9 @@ class Part(NamedTuple):
         return not self.categories or path.endswith(tuple(self.categories), 0, factors.start())
 
     def of(self, source: Source) -> Source:
-        """Any other source than iLab passes through whole."""
+        """This part of a source. One without iLab's factors, from file names or a CSV file, is returned whole."""
         manifest, focus = source.manifest, self.focus
-        if self == Part() or not is_ilab(manifest):
+        if self == Part() or not {"background", "light", "focus"} <= set(manifest):
             return source
         notes = []
         if focus is not None and manifest["focus"].nunique() == 1 and manifest["focus"].max() != focus:

@@ -21,7 +21,7 @@ _SAMPLED_NAMES = 2000
 def absolute(path: str, folder: Path) -> str:
     """A path as a user wrote it in a file in ``folder``, made absolute, with slashes on any system.
 
-    A backslash parts folders, unless a file has it in its name.
+    A backslash separates folders, unless a file has it in its name.
     """
     joined = os.path.join(folder, path)  # noqa: PTH118 (pathlib is too slow for millions)
     if "\\" in path and not os.path.lexists(joined):
@@ -39,7 +39,7 @@ class Listing:
 
     @classmethod
     def of(cls, path: Path, wanted: Callable[[str], bool] | None = None) -> "Listing":
-        """Paths stream past ``wanted``, so that memory goes to the kept ones alone."""
+        """List a source. ``wanted`` filters the paths as they are read, so only those that it keeps use memory."""
         if path.is_dir():
             return cls(path, path.as_posix(), without_twins(list(filter(wanted, walk(path)))))
         if is_video(path.name):

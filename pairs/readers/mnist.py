@@ -17,7 +17,7 @@ def has_files(listing: Listing) -> bool:
 
 
 def read(listing: Listing, kind: str) -> Source:
-    """Digits 0-8, each once, with poses dealt in turn. The grid split deals the training digits' poses anew."""
+    """Digits 0-8, each once, with poses assigned in turn. The grid split reassigns the training digits' poses."""
     files = {(m[1].lower(), m[2].lower()): m[0] for m in map(_NAME.fullmatch, listing.files) if m}
     if len(files) < 4:
         raise InputError(

@@ -56,7 +56,7 @@ def _frames(scene: dict[str, Any], folder: Path, listing: Listing) -> pd.DataFra
     paths = list(map(_with_suffix, written))
     if not any(Path(path).is_file() for path in paths):
         paths = moved_images(list(map(posixpath.basename, paths)), folder.as_posix(), listing) or paths
-    table = pd.DataFrame([_lens(scene, frame) for frame in frames], index=range(len(frames))).assign(path=paths)
+    table = pd.DataFrame([_intrinsics(scene, frame) for frame in frames], index=range(len(frames))).assign(path=paths)
     masks = [frame.get("mask_path") and absolute(frame["mask_path"], folder) for frame in frames]
     # Instant NGP takes an image's opacity from such a file beside it.
     alphas = [f"{stem}.alpha{posixpath.splitext(path)[1]}" for stem, path in zip(written, paths, strict=True)]
@@ -71,7 +71,7 @@ def _frames(scene: dict[str, Any], folder: Path, listing: Listing) -> pd.DataFra
     return with_orientations(table, as_rotations(matrices * (1, -1, -1)).swapaxes(1, 2))
 
 
-def _lens(scene: dict[str, Any], frame: dict[str, Any]) -> dict[str, float]:
+def _intrinsics(scene: dict[str, Any], frame: dict[str, Any]) -> dict[str, float]:
     """A frame's own values come before the scene's. A panorama has no focal length, whatever its file says."""
     own = scene | frame
     if own.get("camera_model") == "EQUIRECTANGULAR" or own.get("latlong") or own.get("equirectangular"):
@@ -111,6 +111,6 @@ def _are_outlines(masks: list[str | None]) -> bool:
 
 
 def _with_suffix(path: str) -> str:
-    """The first NeRF's files leave it out."""
+    """Add the image's file extension, which the original NeRF's files leave out."""
     tried = () if is_image(path) else (path + suffix for suffix in (".png", *IMAGE_SUFFIXES))
     return next((file for file in tried if Path(file).is_file()), path)

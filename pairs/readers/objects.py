@@ -95,9 +95,9 @@ def _views_and_meshes(path: Path, format: str | None, options: Options, meshes: 
         found = read_listing(listing, format, options, keep_all=True)
     if found.format in _CAPTURES:
         captures = {_capture(Path(file)) for file in found.manifest["path"]}
-        if made := [file for file in mesh_files if not captures.isdisjoint(Path(file).parents)]:
-            problems.append(f"Left out, because a capture's mesh need not be turned as its cameras are: {some(made)}.")
-            mesh_files = [file for file in mesh_files if file not in made]
+        if scans := [file for file in mesh_files if not captures.isdisjoint(Path(file).parents)]:
+            problems.append(f"Left out, because a capture's mesh may not share its cameras' axes: {some(scans)}.")
+            mesh_files = [file for file in mesh_files if file not in scans]
     listed = set(found.manifest["path"])
     return found.with_rows(found.manifest, *problems), [file for file in mesh_files if file not in listed]
 

@@ -9,7 +9,7 @@ from pairs.readers.ilab import Part
 class Options(NamedTuple):
     """``columns`` holds ``ours=theirs``, as in ``object=SKU``. ``turn`` is the degrees that each sequence covers.
 
-    With ``lenient``, a mapping is passed over where a manifest lacks its column.
+    With ``lenient``, a mapping is ignored where a manifest lacks its column.
     """
 
     part: Part = Part()

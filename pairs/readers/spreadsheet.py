@@ -54,7 +54,7 @@ def read(path: Path, options: Options) -> Source:
         for lines in accumulate(text.count("\n") for text in iter(lambda: file.read(2**22), "")):
             if lines > MAX_ROWS + 1:
                 raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
-    return _as_source(*read_rows(path, options), options)
+    return _as_source(*_checked(path, _renamed(path, read_text(path), options)), options)
 
 
 def read_table(table: pd.DataFrame, origin: Path, options: Options) -> Source:
@@ -109,13 +109,8 @@ def _renamed(path: Path, text: str, options: Options) -> pd.DataFrame:
     if (absent := [theirs for theirs in mapping if theirs not in table]) and not options.lenient:
         raise InputError(f"{path} has no column called {some(map(repr, absent))}. It has: {some(table, 20)}.")
     mapping = {theirs: ours for theirs, ours in mapping.items() if theirs in table}
-    # A column that had one of these names steps aside, and is kept.
+    # A column that already had one of these names is kept under another.
     return table.rename(columns={ours: f"{ours} (unmapped)" for ours in mapping.values()} | mapping)
-
-
-def read_rows(path: Path, options: Options | None = None) -> tuple[pd.DataFrame, list[str]]:
-    """The manifest as the file gives it, and its problems."""
-    return _checked(path, _renamed(path, read_text(path), options or Options()))
 
 
 def read_stored(path: Path) -> pd.DataFrame:
@@ -168,7 +163,7 @@ def _set_aside(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]
     worded = [name for name in _RIG_COLUMNS if has(table, name) and _is_text(table[name])]
     problems = [f"{path}: the column '{name}' is not used, since it holds text and no numbers." for name in worded]
     if has(table, "rotation") and "rotation" not in worded and not (has(table, "camera") or has(table, "azimuth")):
-        problems.append(f"{path}: 'rotation' counts iLab's turns. If it is in degrees, pass --column azimuth=rotation.")
+        problems.append(f"{path}: 'rotation' is iLab's turntable step. For degrees, pass --column azimuth=rotation.")
     # A run's split.csv numbers the sampled frames of videos in this column.
     if (
         has(table, "step")
@@ -210,7 +205,7 @@ def _parsed(path: Path, cells: pd.Series) -> pd.Series:
 
 
 def _as_stored(file: str) -> str:
-    """A folder from a Mac spells an accent as two characters, and a spreadsheet as one."""
+    """The path in the Unicode form that exists on disk. macOS writes accents as NFD, and spreadsheets as NFC."""
     if file.isascii():
         return file
     return next(filter(os.path.exists, (file, *(unicodedata.normalize(form, file) for form in ("NFC", "NFD")))), file)
@@ -261,7 +256,7 @@ def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
 
 
 def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
-    """Slips that would let one physical object into two splits."""
+    """Find labelling mistakes that would put one physical object into two splits."""
     if not has(table, "object"):
         return []
     objects, problems = table["object"], []
@@ -274,7 +269,7 @@ def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
     if 0 < spread.mean() < 0.5:
         problems.append(
             f"{path}: these objects occur under more than one category, and count as one object in each: "
-            f"{some(spread.index[spread])}. If that is a slip, correct the category."
+            f"{some(spread.index[spread])}. If that is a mistake, correct the category."
         )
     return problems
 

@@ -53,7 +53,7 @@ def is_number(part: str) -> bool:
 
 
 def words_of(part: str) -> set[str]:
-    """Its runs of letters in lower case, parted also where a capital follows a small letter."""
+    """Its runs of letters in lower case, split also where a capital follows a small letter."""
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", part).lower()))
 
 
@@ -93,7 +93,7 @@ def is_collection(folder: str) -> bool:
 
 
 def may_be_name(folder: str) -> bool:
-    """Whether things are called so too: beside ``shirt``, ``top`` is a garment and no view."""
+    """Whether a word for a view can also name an object: beside ``shirt``, ``top`` is a garment."""
     return _is_made_of(folder, _ALSO_THINGS)
 
 

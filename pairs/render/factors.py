@@ -24,7 +24,7 @@ class Factor(NamedTuple):
 
 
 class Distribution(NamedTuple):
-    """``values`` with their ``weights``, or with no weights an even spread between two values."""
+    """``values`` with their ``weights``, or with no weights a uniform range between two values."""
 
     values: tuple[Any, ...]
     weights: tuple[float, ...] = ()
@@ -51,7 +51,7 @@ class Factors:
         return self.of(name, drawn).at(np.random.default_rng([*key, zlib.crc32(name.encode())]).random())
 
     def deal(self, name: str, drawn: Mapping[str, object], key: Sequence[int], index: int) -> Any:
-        """Like a card from a deck that is shuffled each time it runs out, so that even shares come out exact."""
+        """Draw without replacement, and reshuffle when the values run out, so that equal weights give equal counts."""
         distribution = self.of(name, drawn)
         shuffles, place = divmod(index, cards := len(distribution.values))
         rng = np.random.default_rng([*key, zlib.crc32(name.encode()), shuffles])

@@ -1,4 +1,4 @@
-"""Writing a render's folder so that a stopped render goes on where it was.
+"""Writing a render's folder so that a stopped render can resume.
 
 The settings are written first and the manifest last. Every file is renamed into place, so one that exists
 is whole. Each mask carries its image's visible share, so shards need to exchange nothing but their files.
@@ -23,7 +23,7 @@ from pairs.render.sheet import write_contact_sheets
 
 SETTINGS_FILE = "render.json"
 MANIFEST_FILE = "manifest.csv"
-# Raise this when the same settings come to give other images, so that no folder mixes old and new.
+# Raise this when a change makes the same settings give other images, so that no folder mixes old and new.
 VERSION = 1
 _FORMAT = "discnn-render"
 
@@ -48,7 +48,7 @@ def fill(
                 bar.advance()
         if others := sum(not _is_written(out, shot) for shot in shots):
             console.print(
-                f"This shard is done, and {others:,} images of others are not in {out}. Once they are, run the "
+                f"This shard is done, and {others:,} images of other shards are not in {out}. Once they are, run the "
                 f"command again to write {MANIFEST_FILE}."
             )
         elif not (out / MANIFEST_FILE).exists():
@@ -58,7 +58,7 @@ def fill(
     except OSError as error:
         raise InputError(
             f"Cannot write the render to {out}: {error.strerror or error}. "
-            "Mend that and run the command again, or choose another folder."
+            "Fix that and run the command again, or choose another folder."
         ) from error
     return out / MANIFEST_FILE
 
@@ -81,7 +81,7 @@ def _claim(out: Path, settings: Mapping[str, object]) -> None:
     if other:
         raise InputError(
             f"{out} holds a render with {', '.join(other)}. "
-            "Use the same settings to go on with it, or choose a new or empty folder."
+            "Use the same settings to continue it, or choose a new or empty folder."
         )
 
 

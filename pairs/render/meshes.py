@@ -59,7 +59,7 @@ def find_meshes(folder: Path, up: str | None) -> list[MeshFile]:
 
 
 def check_meshes(meshes: Sequence[MeshFile]) -> str:
-    """Open each before hours are spent. Returns a checksum of their names and contents."""
+    """Open every mesh before the long render starts. Returns a checksum of their names and contents."""
     digest, bare = hashlib.sha256(), []
     with progress("Checking meshes", len(meshes)) as bar:
         for mesh in meshes:
@@ -90,13 +90,13 @@ def _load(mesh: MeshFile, files: Companions) -> list[tuple[Part, bool]]:
     """Each part, and whether it lacks a colour."""
     textures: dict[tuple[int, bytes], np.ndarray] = {}
     try:
-        made = [(_part(one, textures, files), one.colours is None) for one in _surfaces(mesh.path, files)]
+        loaded = [(_part(one, textures, files), one.colours is None) for one in _surfaces(mesh.path, files)]
     except InputError:
         raise
-    except Exception as error:  # trimesh's parsers raise whatever a damaged file makes them trip over
+    except Exception as error:  # trimesh's parsers raise all kinds of errors on a damaged file
         raise InputError(f"Cannot read {mesh.path} ({error!r}). Export it again, or remove it.") from None
-    if not (parts := [(part, is_bare) for part, is_bare in made if part]):
-        raise InputError(f"{mesh.path} has no surface: it is empty, damaged or a point cloud. Mend or remove it.")
+    if not (parts := [(part, is_bare) for part, is_bare in loaded if part]):
+        raise InputError(f"{mesh.path} has no surface: it is empty, damaged or a point cloud. Fix or remove it.")
     # The other two axes follow in turn, so that glTF's front, z, becomes the nose.
     place, sign = "xyz".index(mesh.up[-1]), -1 if mesh.up[0] == "-" else 1
     turn = np.roll(np.eye(3), -place - 1, axis=0).T * (1, sign, sign)

@@ -19,7 +19,7 @@ PAINTS = {
     "cyan": (120, 200, 225),
     "silver": (190, 193, 200),
 }
-# The refractive index of a clear coat, under which a part has one colour. A window has two surfaces, so mirrors more.
+# The refractive index of each clear coat. A window has two surfaces and reflects more, so its index is higher.
 COATS = {"gloss": 1.6, "glass": 1.9}
 # An edge flatter than about twice this angle is shaded as a smooth surface.
 _SMOOTH_DEGREES = 25
@@ -62,7 +62,7 @@ class Part:
         )
 
     def back(self) -> "Part":
-        """The same faces turned round, a hair behind."""
+        """The back faces: the same triangles with reversed winding, offset very slightly."""
         across = np.cross(*(self.corners[:, 1:] - self.corners[:, :1]).swapaxes(0, 1))
         across /= np.linalg.norm(across, axis=1, keepdims=True) + 1e-300
         corners, uv = self.corners - _HAIR * across[:, None], None if self.uv is None else self.uv[:, ::-1]

@@ -20,7 +20,7 @@ def direction(azimuth: float, elevation: float = 0) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Camera:
-    """An upright pinhole camera. It looks past the origin, which it sees ``shift`` frames right and down of centre."""
+    """An upright pinhole camera. The origin appears ``shift`` (right, down) from the centre, in image widths."""
 
     azimuth: float
     elevation: float
@@ -69,5 +69,5 @@ class Shot:
         return f"{self.mask_folder}{self.path.removesuffix('.png')}_mask.png"
 
     def row(self, size: int) -> dict[str, object]:
-        """The manifest's row, less what only the render can tell."""
+        """The manifest's row, except ``visible``, which is only known after rendering."""
         return {"path": self.path, "mask": self.mask, **self.labels, **self.camera.columns(size)}

@@ -1,4 +1,4 @@
-"""The contact sheet of a render: a few views of every object, and a word on those that came out black or blank."""
+"""The contact sheet of a render: a few views of every object, and warnings about those that came out black or blank."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -51,5 +51,5 @@ def _fault(out: Path, views: Sequence[Shot], size: int) -> str:
     pixels = [load(out / shot.path, Framing(size))[read_mask(out / shot.mask)] for shot in views]
     if max(map(len, pixels)) < _BLANK_BELOW * size**2:
         return "blank"
-    # The outline's pixels are partly background, so the typical one decides.
+    # The outline's pixels are partly background, so the median decides.
     return "black" if np.median(np.concatenate(pixels).max(axis=1)) < _BLACK_BELOW else ""

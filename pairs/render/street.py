@@ -1,6 +1,6 @@
 """One object in a street that is drawn anew for each image, after Madan et al.'s Biased-Cars.
 
-The street, the sun and the clutter are laid out relative to the camera. So nothing but the object tells its pose.
+The street, the sun and the clutter are laid out relative to the camera. So only the object reveals its pose.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ class Street:
 def plan(
     asked: Mapping[str, Any], meshes: Sequence[MeshFile] = (), images: int | None = None, seed: int = 0
 ) -> list[Shot]:
-    """Categories and poses are dealt, so that cells fill evenly. All else is drawn from the seed and the index."""
+    """Plan the shots. Categories and poses are balanced, and all else is drawn from the seed and the index."""
     start, span, bins = _arc(asked["poses"])
     objects: dict[str, list[MeshFile]] = {}
     for mesh in meshes:

@@ -79,7 +79,7 @@ def plan(
     factors = resolve(known, asked)
     shares = [factors.plain["category"], factors.plain["pose"], *(one for *_, one in factors.given.get("pose", []))]
     if any(len(set(one.weights)) > 1 for one in shares) or "pose" in map(str.lower, asked["given"]):
-        raise InputError("A turntable shows every pose of an object alike, so categories and poses take plain lists.")
+        raise InputError("A turntable shows all poses equally often, so give categories and poses as plain lists.")
     chosen = factors.plain["category"].values
 
     def shots(category: str, index: int, mesh: MeshFile | None, most: int | None = None) -> list[Shot]:
@@ -112,7 +112,7 @@ def _takes(
     backgrounds: int,
     spare: bool,
 ) -> Iterator[Take]:
-    """Every category is dealt the same paints, trims and mats in its own order, so none gives it away.
+    """Every category gets the same paints, trims and mats in its own order, so none of them predicts the category.
 
     With ``spare``, all other backgrounds follow those that were asked for.
     """
@@ -159,10 +159,8 @@ def _ring(take: Take) -> Iterator[Shot]:
     name = f"{take.category}-{take.number:04}"
     sequence = f"{name}/b{take.background}-l{take.light}"
     for frame in range(36):
-        view, labels = (
-            Camera(10 * frame, _RING_ELEVATION, _FILLING_DISTANCE, _FOV),
-            {"sequence": sequence, "frame": frame},
-        )
+        view = Camera(10 * frame, _RING_ELEVATION, _FILLING_DISTANCE, _FOV)
+        labels = {"sequence": sequence, "frame": frame}
         yield take.shot(f"{take.category}/{sequence}/{frame:02}.png", name, view, 10 * frame, labels)
 
 

@@ -32,8 +32,8 @@ def test_the_report_is_self_contained(trained):
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     for part in (
         "chance 33.3%",
-        "By identity code",
-        "By pose code",
+        "By identity embedding",
+        "By pose embedding",
         "Confusion matrix",
         "Between over within",
         "filter 1",

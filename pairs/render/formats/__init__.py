@@ -1,1 +1,1 @@
-"""Mesh files as their viewers show them. trimesh parses the geometry, and these files add what it passes over."""
+"""Mesh files as their viewers show them. trimesh parses the geometry, and these files add what it ignores."""

@@ -40,19 +40,19 @@ def read(path: Path, files: Companions) -> Iterator[Surface]:
     materials = [tree["materials"][one["material"]] if "material" in one else None for one in primitives]
     _check(path, tree, primitives, files)
     scene = _geometry(tree, buffers, primitives, materials)
-    made: dict[str, Surface | None] = {}
+    surfaces: dict[str, Surface | None] = {}
     for transform, geometry in map(scene.graph.get, scene.graph.nodes_geometry):
         name = str(geometry)
-        if name not in made and isinstance(piece := scene.geometry[name], trimesh.Trimesh):
+        if name not in surfaces and isinstance(piece := scene.geometry[name], trimesh.Trimesh):
             place = int(piece.visual.material.name)  # type: ignore[union-attr]
             positions = tree["accessors"][primitives[place]["attributes"]["POSITION"]]
             vertices = piece.vertices / (
                 _MOST_BY_TYPE[positions["componentType"]] if positions.get("normalized") else 1
             )
-            made[name] = _coloured(
+            surfaces[name] = _coloured(
                 Surface(vertices, piece.faces), piece.vertex_attributes, materials[place], tree, buffers, files
             )
-        if surface := made.get(name):
+        if surface := surfaces.get(name):
             yield replace(surface, transform=transform)
 
 
@@ -63,7 +63,7 @@ def _unpacked(path: Path, files: Companions) -> tuple[Json, list[bytes]]:
         text, chunk = text[20 : 20 + length], text[28 + length :]
     tree = json.loads(text)
     if packed := _COMPRESSIONS & set(tree.get("extensionsRequired", [])):
-        raise InputError(f"{path} is compressed with {some(packed)}, which is not read. Export it without.")
+        raise InputError(f"{path} is compressed with {some(packed)}, which is not read. Export it uncompressed.")
     buffers = [_content(buffer["uri"], files) if "uri" in buffer else chunk for buffer in tree.get("buffers", [])]
     if files.lost:
         raise InputError(f"{path} keeps its geometry in {some(sorted(files.lost))}. Put that beside it.")
@@ -107,7 +107,7 @@ def _geometry(tree: Json, buffers: list[bytes], primitives: list[Json], material
 
 
 def _base(material: Json) -> tuple[np.ndarray, Json]:
-    """The linear RGBA factor and the texture's slot. A scan that is to look unlit is black, and glows instead."""
+    """The linear RGBA factor and the texture's slot. Unlit scans are black, with their colour as emission."""
     if (glossy := material.get("extensions", {}).get(_GLOSSINESS)) is not None:
         factor, slot = glossy.get("diffuseFactor", [1] * 4), glossy.get("diffuseTexture", {})
     else:
@@ -121,10 +121,11 @@ def _base(material: Json) -> tuple[np.ndarray, Json]:
 def _coloured(
     surface: Surface, attributes: Json, material: Json | None, tree: Json, buffers: list[bytes], files: Companions
 ) -> Surface | None:
-    """None if it is wholly transparent."""
+    """The surface with its material applied, or None if it is wholly transparent."""
     shades = as_shares(attributes["_COLOUR"])[surface.faces] if "_COLOUR" in attributes else np.ones(4)
     if shades.ndim > 1:
-        files.digest.update(b"linear")  # earlier versions took them for sRGB, and their renders cannot be gone on with
+        # Older releases read vertex colours as sRGB. A new checksum stops us from resuming a render that they began.
+        files.digest.update(b"linear")
     if material is None:
         return replace(surface, colours=shades[..., :3] if shades.ndim > 1 else None)
     factor, slot = _base(material)

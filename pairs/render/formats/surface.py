@@ -44,7 +44,7 @@ class Companions:
         self._textures: dict[str, Image.Image | None] = {}
 
     def read(self, name: str) -> bytes | None:
-        """A file in or below the mesh's folder. Windows does not mind the case of its name."""
+        """A file in or below the mesh's folder. Letter case may differ, since Windows ignores it."""
         path = name.replace("\\", "/")
         present = (own.lstrip("/") for own in self._folder.keys())  # noqa: SIM118
         alike = (own for own in present if f"/{path}".lower().endswith(f"/{own}".lower()))
@@ -90,7 +90,7 @@ def opaque_pixels(texture: Image.Image) -> np.ndarray:
 
 
 def as_shares(values: Any) -> np.ndarray:
-    """Floats as they are, and whole numbers as shares of the most that their type holds."""
+    """Normalise integers by the largest value of their type. Floats stay as they are."""
     values = np.asarray(values)
     return values / np.iinfo(values.dtype).max if values.dtype.kind in "iu" else values.astype(float)
 

@@ -22,7 +22,7 @@ from tests.toys import make_toys, save, tiny
 RESUMABLE = {"steps": 20, "checkpoint_every": 5, "log_every": 1, "dropout": 0.3}
 KILLED_RUN = f"""
 import os, signal, sys
-from discnn.training import Trainer
+from discnn.training.loop import Trainer
 from eval.experiment import train
 from tests.toys import tiny
 step = Trainer._step
