@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from eval.commands import gallery as gallery_commands
 from eval.commands.failures import clear_failures
+from eval.commands.folders import kind_of
 from eval.commands.options import (
     Backgrounds,
     Device,
@@ -251,9 +252,7 @@ def export(
     out: Annotated[Path, Option(metavar="FILE.onnx|FOLDER", help="A file for a run, a folder for a gallery.")],
 ) -> None:
     """Write a run as ONNX, or a gallery's copy that works without torch."""
-    from discnn.gallery.storage import is_gallery
-
-    if is_gallery(folder):
+    if kind_of(folder) == "gallery":
         show(gallery_commands.open_gallery(folder).export(out))
         return
     from discnn.models.export import export
@@ -272,9 +271,7 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Measure the accuracy of a gallery or a run on labelled images."""
-    from discnn.gallery.storage import is_gallery
-
-    if is_gallery(folder):
+    if kind_of(folder) == "gallery":
         if "turn" in reading or device not in ("auto", "cpu"):
             raise InputError(f"--turn and --device are for a run, and {folder} is a gallery.")
         gallery_commands.evaluate(folder, source, out, as_json, **reading)
@@ -291,7 +288,7 @@ def evaluate(
 def score(
     model: Annotated[str, Argument(metavar="MODEL", help="A timm or Hugging Face name, a run, or embeddings.npz.")],
     source: Source,
-    seed: Annotated[int | None, Option(help="Split as train --seed does. Default: the source's split.")] = None,
+    seed: Annotated[int | None, Option(help="Split as train --seed does. Default: its test images, or all.")] = None,
     seen: Annotated[int | None, Option(metavar="CELLS", help="Split as in train, and score neurons.")] = None,
     recipe: Annotated[str | None, Option(help="Split as this recipe does. Default: quick.")] = None,
     device: Device = "auto",

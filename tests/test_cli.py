@@ -101,7 +101,9 @@ def test_an_empty_or_missing_folder_is_named(command, tmp_path):
     for arguments, cause in [
         (("inspect", tmp_path), "holds no images"),
         (("pairs", tmp_path / "gone"), "does not exist"),
-        (("evaluate", tmp_path), "not a run folder"),
+        (("report", tmp_path), "not a run folder"),
+        (("evaluate", tmp_path), "neither a run nor a gallery"),
+        (("export", tmp_path / "gone", "--out", tmp_path / "copy"), "does not exist"),
     ]:
         code, _, err = command(*arguments)
         assert code == 2 and cause in err and str(arguments[1]) in err

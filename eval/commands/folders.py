@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pairs.errors import InputError
 
@@ -33,6 +33,17 @@ def check_kinds(command: str, values: Mapping[str, Any]) -> None:
             raise _mistaken(path, "a gallery, not a run", _WITH_A_GALLERY.get(command), _MAKE_A_RUN)
     if (path := values.get("gallery")) and _is_run(path):
         raise _mistaken(path, "a run, not a gallery", _WITH_A_RUN.get(command), _MAKE_A_GALLERY)
+
+
+def kind_of(path: Path) -> Literal["gallery", "run"]:
+    """For a command that takes either. Even a part of a run counts as one, so that opening it says what is missing."""
+    from discnn.gallery.storage import is_gallery
+
+    if is_gallery(path):
+        return "gallery"
+    if path.is_file() or any((path / name).exists() for name in ("config.toml", "model.safetensors")):
+        return "run"
+    raise InputError(f"{path} is neither a run nor a gallery." if path.exists() else f"{path} does not exist.")
 
 
 def _is_run(path: Path) -> bool:

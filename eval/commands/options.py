@@ -30,7 +30,9 @@ Turn = Annotated[float | None, Option(metavar="DEGREES", help="Each sequence tur
 def _training_options(
     *,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
-    recipe: Recipe = None,
+    recipe: Annotated[
+        str | None, Option(help="A built-in recipe's name or a TOML file. Default: quick, or the fine-tuned run's.")
+    ] = None,
     method: Annotated[
         str | None, Option(help="discnn, baseline, shared, split-1 to split-3, separate, tied or pooled.")
     ] = None,

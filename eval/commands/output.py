@@ -12,8 +12,8 @@ _MOST_SHOWN = 6
 _HEADLINES = {
     "object_accuracy": "top-1 accuracy of the object",
     "orientation_within_20": "the right object, and its orientation within 20 degrees",
-    "seen_geomean": "accuracy on the category-pose combinations that were trained on",
-    "unseen_geomean": "accuracy on the other combinations",
+    "seen_geomean": "geometric mean of category and pose accuracy, on seen combinations",
+    "unseen_geomean": "the same, on combinations that were not trained on",
     "harmonic_mean": "of those two",
     "category_accuracy": "top-1 accuracy of the category",
     "recall_at_1": "the nearest other image shows the same object",
@@ -24,8 +24,8 @@ _HEADLINES = {
     "rotation_error_degrees": "mean error of the rotation between two views",
     "transformation_accuracy": "top-1 accuracy of the camera's move between two views",
     "probe_category_from_identity": "top-1 accuracy of a linear probe on the identity embedding",
-    "category_specialization": "median selectivity and invariance of the category neurons",
-    "pose_specialization": "the same of the pose neurons",
+    "category_specialization": "how selective to category and invariant to pose the category neurons are",
+    "pose_specialization": "how selective to pose and invariant to category the pose neurons are",
 }
 
 

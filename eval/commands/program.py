@@ -33,7 +33,7 @@ class _CommandsByJob(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """List each command with the whole first paragraph of its help."""
         for job, names in _JOBS.items():
-            listed = {}
+            listed: dict[str, Any] = {}
             for name in names:
                 inner = getattr(self.commands[name], "commands", {})
                 listed |= {f"{name} {word}": one for word, one in inner.items()} or {name: self.commands[name]}
