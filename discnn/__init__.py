@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from discnn.gallery.api import Gallery
-    from discnn.models.model import Embeddings, Model
+    from discnn.models.encoder import Embeddings
+    from discnn.models.model import Model
     from discnn.registry import register_backbone, register_loss, register_reader
     from discnn.run import Run
     from discnn.training.launch import train
@@ -29,7 +30,7 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    "Embeddings": "discnn.models.model",
+    "Embeddings": "discnn.models.encoder",
     "Gallery": "discnn.gallery.api",
     "InputError": "pairs.errors",
     "Model": "discnn.models.model",

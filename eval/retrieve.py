@@ -11,7 +11,7 @@ from discnn.models.model import Model, load_model
 from discnn.run import Run
 from eval.report.retrieval_page import Side, write_retrieval_page
 from eval.scoring.heldout import learned_from, open_run, own_test_views, views_of
-from eval.scoring.neighbours import Hit, examples, search
+from eval.scoring.neighbours import examples, search
 from eval.scoring.scores import score
 from eval.scoring.views import Views
 from pairs.errors import InputError
@@ -114,11 +114,11 @@ def _query_images(query: str | Path, model: Model) -> pd.DataFrame:
     return found.manifest
 
 
-def _listed(hits: list[Hit], gallery: EmbeddedImages) -> list[dict[str, object]]:
+def _listed(hits: dict[int, float], gallery: EmbeddedImages) -> list[dict[str, object]]:
     labels = {name: column(gallery.table, name) for name in ("category", "object")}
     return [
-        gallery.addresses[hit.place]
-        | {name: values[hit.place] for name, values in labels.items() if pd.notna(values[hit.place])}
-        | {"distance": hit.distance}
-        for hit in hits
+        gallery.addresses[place]
+        | {name: values[place] for name, values in labels.items() if pd.notna(values[place])}
+        | {"distance": distance}
+        for place, distance in hits.items()
     ]

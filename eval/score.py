@@ -1,6 +1,5 @@
 """The ``score`` command: the toolkit's measures for any model, or for embeddings that were computed elsewhere."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,26 +9,20 @@ from sklearn.preprocessing import normalize
 from discnn.config.settings import Settings
 from discnn.data.dataset import Data, pack_images, read_subset
 from discnn.data.splitting import posed, split_source
-from discnn.devices import choose_device
-from discnn.metrics.retrieval import class_distances, distance_ratio, recall_metrics
-from discnn.models.backbones import with_own_preprocessing
-from discnn.models.heads import Labels
+from discnn.gallery.models import choose
+from discnn.models.encoder import Embeddings
 from discnn.models.history import HELD_OUT
-from discnn.models.model import Embeddings, Model, load_model, place
-from discnn.models.topologies import Network
-from discnn.run import Run
+from discnn.models.model import Model
 from eval.metrics.neurons import score_neurons
 from eval.scoring.activations import record_activations
-from eval.scoring.disentanglement import probes_of
+from eval.scoring.disentanglement import Embed
 from eval.scoring.heldout import learned_from, run_of
+from eval.scoring.scores import score_embeddings
 from eval.scoring.stored_embeddings import StoredEmbeddings
 from pairs.errors import InputError
 from pairs.io.progress import warn
-from pairs.manifest import column, label_indices
+from pairs.manifest import column
 from pairs.schemes import Pairs
-
-_MOST_CLASSES_FOR_RATIO = 1000
-Embed = Callable[[np.ndarray], Embeddings]
 
 
 def score(model: str, source: str | Path, settings: Settings, split: bool = True) -> dict[str, float]:
@@ -96,9 +89,9 @@ def _learned_by(name: str, model: Model, manifest: pd.DataFrame) -> np.ndarray |
 
 
 def _of_model(name: str, manifest: pd.DataFrame, settings: Settings) -> dict[str, float]:
-    is_ours = Run(Path(name)).config.exists() or Path(name).is_file()
-    model = load_model(name, settings.machine.device) if is_ours else _published(name, settings)
-    if is_ours:
+    chosen = choose(name)
+    model = chosen.load(settings.machine.device)
+    if chosen.run:
         manifest = _without(manifest, _learned_by(name, model, manifest), name)
     store = pack_images(manifest, model.settings.data)
     data = Data(manifest.assign(split=manifest["split"].where(store.readable, "unused")), store, Pairs.none())
@@ -106,7 +99,7 @@ def _of_model(name: str, manifest: pd.DataFrame, settings: Settings) -> dict[str
     def embed(rows: np.ndarray) -> Embeddings:
         found = model.encode(store.images, rows)
         # Published embeddings are meant to be compared by cosine.
-        return found if is_ours else Embeddings(*2 * [normalize(found.identity)])
+        return found if chosen.run else Embeddings(*2 * [normalize(found.identity)])
 
     values = _measures(data.manifest, embed, settings)
     if settings.grid.is_on:
@@ -115,26 +108,14 @@ def _of_model(name: str, manifest: pd.DataFrame, settings: Settings) -> dict[str
     return values
 
 
-def _published(name: str, settings: Settings) -> Model:
-    own = Settings().changed(method="baseline", backbone=name, pretrained=True, size=0, fit="own")
-    own = with_own_preprocessing(own)
-    return Model(place(Network(own, Labels(), fetch=True), choose_device(settings.machine.device)), Labels(), own)
-
-
 def _measures(manifest: pd.DataFrame, embed: Embed, settings: Settings) -> dict[str, float]:
     rows = np.flatnonzero(manifest["split"] == "test")
     if not len(rows):
         raise InputError("The split holds out no image that can be scored. Give more objects, or leave out --seed.")
-    table, found = manifest.iloc[rows].reset_index(drop=True), embed(rows)
-    metrics = recall_metrics(found.identity, table) | probes_of(manifest, rows, found, embed, settings.grid.pose_bins)
-    values = {name: metric.value for name, metric in metrics.items()}
-    classes = next((column(table, by) for by in ("category", "object") if column(table, by).nunique() > 1), None)
-    if classes is not None and classes.nunique() <= _MOST_CLASSES_FOR_RATIO:
-        ratio = distance_ratio(class_distances(found.identity, label_indices(classes)))
-        values |= {} if ratio is None else {"distance_ratio": ratio}
-    if not values:
+    metrics, _ = score_embeddings(manifest, rows, embed(rows), embed, settings.grid.pose_bins)
+    if not metrics:
         raise InputError("Nothing can be scored: the images have neither two objects nor two categories.")
-    return values
+    return {name: metric.value for name, metric in metrics.items()}
 
 
 def _units(manifest: pd.DataFrame, embed: Embed) -> dict[str, float]:

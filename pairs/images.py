@@ -30,6 +30,16 @@ class Framing(NamedTuple):
     crop_share: float = 1.0
     interpolation: str = "bilinear"
 
+    def box(self, width: int, height: int) -> np.ndarray:
+        """Left, top, right and bottom of what the square shows of an image of this size."""
+        across, down = {
+            "crop": (self.crop_share * min(width, height),) * 2,
+            "squash": (self.crop_share * width, self.crop_share * height),
+            "stretch": (width, height),
+            "pad": (max(width, height),) * 2,
+        }[self.fit]
+        return np.array([width - across, height - down, width + across, height + down]) / 2
+
 
 def _open_unlimited(path: str | Path) -> Image.Image:
     """Pillow's own limit lies below a 200-megapixel phone photograph. It is a global, so it is put back."""
@@ -145,22 +155,33 @@ def clipped(box: Box | None, size: tuple[int, int]) -> Box:
     return left, top, right, bottom
 
 
-def square(image: Image.Image, framing: Framing) -> np.ndarray:
-    """uint8 (size, size, 3)."""
+def square(image: Image.Image, framing: Framing, box: np.ndarray | None = None, fill: int | None = None) -> np.ndarray:
+    """A crop for an encoder, uint8 (size, size, 3): a ``box`` of the image, or else what the framing takes of it.
+
+    Beyond the image, the crop has ``fill``, or else the median colour of the image's border.
+    """
     size, resample = framing.size, Image.Resampling[framing.interpolation.upper()]
-    if framing.fit in ("crop", "squash"):
-        x, y = image.width / 2, image.height / 2
-        dx, dy = (framing.crop_share * (half if framing.fit == "squash" else min(x, y)) for half in (x, y))
-        return np.asarray(image.resize((size, size), resample, (x - dx, y - dy, x + dx, y + dy)))
-    scale = size / max(image.size)
-    width, height = (size if framing.fit == "stretch" else max(1, round(side * scale)) for side in image.size)
-    pixels = np.asarray(image.resize((width, height), resample))
-    if width == height == size:
-        return pixels
-    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    canvas = np.full((size, size, 3), np.median(border, axis=0), np.uint8)
-    top, left = (size - height) // 2, (size - width) // 2
-    canvas[top : top + height, left : left + width] = pixels
+    if box is None and framing.fit == "pad":  # scaled first, which is quicker and is what runs were trained on
+        scale = size / max(image.size)
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        image = image.resize((width, height), resample)
+        corner = (size - width) // 2, (size - height) // 2
+        return np.asarray(_padded(image, (size, size), corner, fill, np.floor))
+    box = framing.box(*image.size) if box is None else box
+    left, top, right, bottom = np.ceil(np.maximum(box * [-1, -1, 1, 1] - [0, 0, *image.size], 0)).astype(int).tolist()
+    image = _padded(image, (left + image.width + right, top + image.height + bottom), (left, top), fill, np.rint)
+    return np.asarray(image.resize((size, size), resample, tuple(box + [left, top] * 2)))
+
+
+def _padded(
+    image: Image.Image, size: tuple[int, int], corner: tuple[int, int], fill: int | None, rounded: np.ufunc
+) -> Image.Image:
+    if size == image.size:
+        return image
+    pixels = np.asarray(image)
+    median = np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
+    canvas = Image.new(image.mode, size, tuple(np.atleast_1d(rounded(median)).astype(int)) if fill is None else fill)
+    canvas.paste(image, corner)
     return canvas
 
 

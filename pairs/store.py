@@ -26,7 +26,7 @@ _BYTES_BETWEEN_SAVES = 2**27
 
 
 @dataclass(frozen=True)
-class Store:
+class PackedImages:
     """Decoded images on disk: ``images`` is uint8 (rows, size, size, 3) RGB. ``failures`` says why a row is blank."""
 
     images: np.ndarray
@@ -41,7 +41,7 @@ class Store:
         return rows
 
 
-def pack(manifest: pd.DataFrame, framing: Framing) -> Store:
+def pack(manifest: pd.DataFrame, framing: Framing) -> PackedImages:
     """Decode a manifest's images once into a memory-mapped array in the cache, or open the one that is there.
 
     Args:
@@ -58,7 +58,7 @@ def pack(manifest: pd.DataFrame, framing: Framing) -> Store:
         if not ("checksum" in found and is_intact(pixels)):
             found = _fill(pixels, index, found, manifest, framing)
         images = np.memmap(pixels, np.uint8, "r", shape=shape)
-    return Store(images, {int(row): why for row, why in found["failures"].items()}, found["checksum"], pixels)
+    return PackedImages(images, {int(row): why for row, why in found["failures"].items()}, found["checksum"], pixels)
 
 
 def _fill(target: Path, index: Path, found: dict, manifest: pd.DataFrame, framing: Framing) -> dict:

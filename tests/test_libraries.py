@@ -2,7 +2,6 @@
 
 import sqlite3
 from pathlib import PureWindowsPath
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,18 +11,17 @@ import transformers
 from PIL import Image
 
 from discnn.config.settings import TrainSettings
-from discnn.gallery import conversion
-from discnn.gallery.encoder import Encoder, cut
 from discnn.gallery.storage import sqlite_address
 from discnn.models.backbones.hugging_face import describe
 from discnn.models.backbones.weight_names import portable_weights
 from discnn.models.heads import Labels
+from discnn.models.model import Model
 from discnn.models.topologies import Network
 from discnn.recipes import resolve
 from discnn.training.optimizer import build_optimizer
 from pairs.errors import InputError
-from pairs.images import Framing, read_mask, square
-from tests.discnn.models.test_own_pipelines import IMAGE, ours, publish
+from pairs.images import read_mask
+from tests.discnn.models.test_own_pipelines import ours, publish
 
 
 def test_weights_trained_from_a_bf16_checkpoint_are_not_rounded_on_loading(tmp_path):
@@ -55,13 +53,6 @@ def test_a_palette_of_labels_is_read_by_its_numbers(tmp_path):
     assert (read_mask(tmp_path / "voc.png") == (labels == 1)).all()
 
 
-@pytest.mark.parametrize("fit", ["crop", "squash", "stretch"])
-def test_a_gallery_frames_a_photograph_as_training_does(fit):
-    framing = Framing(32, fit, 0.8)
-    box = Encoder._own_box(SimpleNamespace(framing=framing), *IMAGE.size)
-    np.testing.assert_allclose(cut(np.asarray(IMAGE), box, framing), square(IMAGE, framing), atol=1)
-
-
 def test_the_pixel_scale_is_what_the_processor_does_and_bgr_is_refused(tmp_path):
     for family in ("EfficientNet", "MobileViT"):
         getattr(transformers, f"{family}Config")().save_pretrained(tmp_path / family)
@@ -76,9 +67,9 @@ def test_swins_patches_come_channels_last(monkeypatch):
     create, small = timm.create_model, {"embed_dim": 8, "depths": (1,) * 4, "num_heads": (1,) * 4}
     monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | small))
     settings = resolve("quick", backbone="swin_tiny_patch4_window7_224", size=224)
-    model = conversion.Tapped(Network(settings, Labels(["a"])).eval(), conversion._read_run, settings.data.framing)
-    _, middle, last = model(torch.zeros(224, 224, 3, dtype=torch.uint8))
-    assert middle.shape == (14, 14, 32) and last.shape == (7, 7, 64)
+    model = Model(Network(settings, Labels(["a"])), Labels(["a"]), settings)
+    middle, last = model(np.zeros((1, 224, 224, 3), np.uint8), patch_tokens=True).patch_tokens
+    assert middle.shape == (1, 14, 14, 32) and last.shape == (1, 7, 7, 64)
 
 
 def test_sqlite_takes_the_address_of_a_windows_share():

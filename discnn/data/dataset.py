@@ -21,7 +21,7 @@ from pairs.readers import Readable, read_images, read_source
 from pairs.readers.options import Options
 from pairs.schemes import Pairs, make_pairs
 from pairs.splits import split_objects
-from pairs.store import Store, pack
+from pairs.store import PackedImages, pack
 
 _MOST_BACKGROUNDS = 5000
 # For a larger store, only `inspect` looks for the same image in two splits.
@@ -33,11 +33,11 @@ class Data:
     """A run's data: the ``manifest`` with its ``split`` column, and the ``store`` and ``pairs`` that index its rows."""
 
     manifest: pd.DataFrame
-    store: Store
+    store: PackedImages
     pairs: Pairs
     # For synthetic views: each row's mask, and the photographs of --backgrounds.
-    masks: Store | None = None
-    backgrounds: Store | None = None
+    masks: PackedImages | None = None
+    backgrounds: PackedImages | None = None
 
     def rows(self, *splits: str) -> np.ndarray:
         """Which rows belong to any of these splits: a boolean for each."""
@@ -107,7 +107,7 @@ def count_pairs(source: str | Path, settings: DataSettings) -> dict[str, int]:
     return {"labels": len(np.unique(pairs.label)), "pairs": len(pairs), "images": int(kept.sum())}
 
 
-def pack_images(manifest: pd.DataFrame, settings: DataSettings) -> Store:
+def pack_images(manifest: pd.DataFrame, settings: DataSettings) -> PackedImages:
     """Decode a manifest's images into the store, and warn of those that cannot be read."""
     store = pack(manifest, settings.framing)
     if not store.readable.any():
@@ -186,7 +186,7 @@ def with_objects(manifest: pd.DataFrame) -> pd.DataFrame:
     return manifest.assign(object=column(manifest, "object").fillna(column(manifest, "category")).fillna(own))
 
 
-def _backgrounds(folder: str, held_out: pd.Series, size: int) -> Store:
+def _backgrounds(folder: str, held_out: pd.Series, size: int) -> PackedImages:
     photographs = read_images(folder).manifest
     if (leaks := photographs["path"].isin(held_out)).any():
         raise InputError(

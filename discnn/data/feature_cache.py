@@ -5,17 +5,18 @@ import hashlib
 import numpy as np
 import torch
 
+from discnn.models.encoder import Embeddings
 from discnn.models.inputs import as_tensor
-from discnn.models.model import Embeddings, Model, weights_digest
+from discnn.models.model import Model, weights_digest
 from discnn.models.topologies import ABOVE_FEATURES
 from pairs.io.cache import locked, require_room
 from pairs.io.checksums import is_intact, replacing_checked
 from pairs.io.progress import progress
-from pairs.store import Store
+from pairs.store import PackedImages
 
 
 @torch.no_grad()
-def cached_features(model: Model, store: Store) -> np.ndarray:
+def cached_features(model: Model, store: PackedImages) -> np.ndarray:
     """A frozen backbone's features for each image of a store: float32 (rows, features), memory-mapped.
 
     They are computed on the first call. Other runs with the same backbone and images reuse them.
@@ -42,6 +43,6 @@ def cached_features(model: Model, store: Store) -> np.ndarray:
         return np.load(file, mmap_mode="r")
 
 
-def encode_rows(model: Model, store: Store, rows: np.ndarray) -> Embeddings:
+def encode_rows(model: Model, store: PackedImages, rows: np.ndarray) -> Embeddings:
     """The embeddings of some rows of a store, through the feature cache if the backbone is frozen."""
     return model.encode(cached_features(model, store) if model.settings.network.freeze else store.images, rows)

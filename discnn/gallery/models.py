@@ -4,12 +4,16 @@ import hashlib
 import json
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from discnn.models.onnx_encoder import gpu_providers
 from pairs.errors import InputError
 from pairs.io.cache import cache_folder, locked
 from pairs.io.files import replacing, write_text
 from pairs.io.progress import console
+
+if TYPE_CHECKING:
+    from discnn.models.model import Model
 
 DEFAULT = "google/siglip-base-patch16-224"
 SHORT_NAMES = {"siglip": DEFAULT, "dinov2": "facebook/dinov2-small"}
@@ -20,11 +24,18 @@ _CONVERSION = 2
 
 
 class ModelChoice(NamedTuple):
-    """A model as a user named it. Equal ``identity`` means equal codes. ``run`` is a run's model file."""
+    """A model as a user named it. Equal ``identity`` means equal embeddings. ``run`` is a run's model file."""
 
     name: str
     identity: str
     run: Path | None = None
+
+    def load(self, device: str, layers: int | None = None, size: int | None = None) -> "Model":
+        """The model in torch. ``layers`` and ``size`` are for a pretrained transformer."""
+        from discnn.models.model import load_model
+        from discnn.models.pretrained import load_pretrained
+
+        return load_model(self.run, device) if self.run else load_pretrained(self.name, device, layers, size)
 
 
 def choose(model: str | Path) -> ModelChoice:
@@ -44,10 +55,11 @@ def choose(model: str | Path) -> ModelChoice:
 
 
 def as_onnx(model: ModelChoice, layers: int | None = None, size: int | None = None) -> bytes:
-    """The model as ``Encoder`` takes it. A transformer can be cut down to its first ``layers`` at another ``size``."""
+    """The model as ``OnnxEncoder`` takes it. A transformer can be cut to its first ``layers``, at another ``size``."""
     if model.run or Path(model.name).is_absolute():
         return _converted(model, layers, size)
-    entry = cache_folder() / hashlib.sha256(f"{_CONVERSION} {model.name} {layers} {size}".encode()).hexdigest()[:24]
+    key = " ".join(map(str, [_CONVERSION, model.name, layers, size, *gpu_providers()]))
+    entry = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:24]
     entry.mkdir(parents=True, exist_ok=True)
     with locked(entry):
         for file in entry.glob("*.onnx"):
@@ -64,8 +76,6 @@ def _converted(model: ModelChoice, layers: int | None, size: int | None) -> byte
     if find_spec("torch") is None:
         raise InputError(f"Preparing {model.name} for a gallery needs torch. Install discnn with its dependencies.")
     console.print(f"Converting {model.name} for ONNX Runtime. This is done once.")
-    from discnn.gallery import conversion
+    from discnn.models.conversion import convert
 
-    return conversion.convert(
-        conversion.from_run(model.run) if model.run else conversion.from_pretrained(model.name, layers, size)
-    )
+    return convert(model.load("cpu", layers, size), int8=not gpu_providers())

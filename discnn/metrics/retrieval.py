@@ -1,13 +1,13 @@
-"""Exact search by Euclidean distance, and the scores built on it."""
+"""Retrieval scores, by exact search with Euclidean distance."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from discnn.metrics.intervals import Metric, bootstrap_mean
+from discnn.metrics.search import squared_distances
 from pairs.io.progress import progress
 from pairs.manifest import column, label_indices
 from pairs.rotations import directions
@@ -20,46 +20,7 @@ _BAND_COSINES = np.cos(np.radians(np.arange(_BAND_DEGREES, 180, _BAND_DEGREES) -
 _RULES = ("recall_at_1", "recall_at_1_other_sequence", "recall_at_1_far", *ANGLE_BANDS)
 _RANKINGS = ("recall_at_5", "retrieval_map")
 MOST_QUERIES = 10_000
-_VALUES_A_PART = 2**24
 _MOST_FOR_MATRIX = 4000
-_DISTANCES_A_BLOCK = 2**24
-
-# Takes the places of some queries, and says which of the gallery each may find: boolean (queries, gallery).
-Candidates = Callable[[np.ndarray], np.ndarray]
-
-
-def squared_distances(queries: np.ndarray, gallery: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Block by block: the places of some queries, and their squared distances, (queries, gallery).
-
-    In float32 the expanded square would lose the order of close neighbours, so this is float64.
-    """
-    parts = np.array_split(gallery, 1 + gallery.size // _VALUES_A_PART)
-    parts = [parts[0].astype(np.float64)] if len(parts) == 1 else parts  # a large gallery is never copied whole
-    norms = np.concatenate([np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts])
-    step = max(1, _DISTANCES_A_BLOCK // max(len(gallery), 1))
-    for start in range(0, len(queries), step):
-        block = queries[start : start + step].astype(np.float64)
-        squares = np.hstack([block @ part.astype(np.float64, copy=False).T for part in parts])
-        squares *= -2
-        squares += norms
-        squares += np.einsum("ij,ij->i", block, block)[:, None]
-        yield start + np.arange(len(block)), np.maximum(squares, 0, out=squares)
-
-
-def nearest(
-    queries: np.ndarray, gallery: np.ndarray, k: int, candidates: Candidates | None = None
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each query, the places and distances of its k nearest candidates, or of all if there are fewer."""
-    found = []
-    for places, squares in squared_distances(queries, gallery):
-        if candidates is not None:
-            squares[~candidates(places)] = np.inf
-        for row in squares:
-            close = np.flatnonzero(row <= np.partition(row, min(k, len(row)) - 1)[min(k, len(row)) - 1])
-            best = close[np.argsort(row[close], kind="stable")][:k]
-            best = best[np.isfinite(row[best])]
-            found.append((best, np.sqrt(row[best])))
-    return found
 
 
 def recall_metrics(identity: np.ndarray, table: pd.DataFrame) -> dict[str, Metric]:

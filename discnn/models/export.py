@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -41,32 +42,44 @@ class _Exported(nn.Module):
         return (*outputs, self.orientation(pose).view(-1, 3, 3)) if self.orientation else outputs
 
 
-def export(run: Path, out: Path) -> dict[str, object]:
-    """The input ``images`` is float32 (batch, 3, size, size), RGB at 0-255. Scaling is inside the graph."""
-    check_output(out, ".onnx", mark=b"fit_means")
-    model = load_model(run, "cpu")
-    labels, framing = model.labels, model.settings.data.framing
-    classes = {"category_probabilities": labels.categories, "pose_probabilities": labels.poses}
-    outputs = ["identity", "pose", *(name for name, names in classes.items() if names)]
-    outputs += ["viewpoint"] if labels.has_viewpoint else []
-    outputs += ["orientation"] if labels.has_orientation and labels.is_oriented else []
-    if (size := sum(value.nbytes for value in model.network.state_dict().values())) > _MOST_BYTES:
-        raise InputError(f"{run} has {size / 1e9:.1f} GB of weights, and one ONNX file holds at most 2 GB.")
-    # The exporter's notes are to its own developers.
-    with warnings.catch_warnings(action="ignore"), quiet_logger("torch.onnx", logging.ERROR):
-        program = torch.onnx.export(
-            _Exported(model.network.to(memory_format=torch.contiguous_format), labels.is_oriented).eval(),
-            (torch.zeros(2, 3, framing.size, framing.size),),
-            input_names=["images"],
-            output_names=outputs,
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
-            dynamo=True,
-            verbose=False,
-        )
+def trace(module: nn.Module, example: Tensor, name: str, outputs: Sequence[str], is_batch: bool) -> onnx.ModelProto:
+    """A module's graph. Its one input has this ``name``, and with ``is_batch`` a first axis of any length."""
+    if (size := sum(value.nbytes for value in module.state_dict().values())) > _MOST_BYTES:
+        raise InputError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds at most 2 GB.")
+    with (
+        warnings.catch_warnings(action="ignore"),  # the exporter's notes are to its own developers
+        quiet_logger("torch.onnx", logging.ERROR),
+        quiet_logger("onnxscript", logging.ERROR),
+    ):
+        try:
+            program = torch.onnx.export(
+                module.to(memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
+                (example,),
+                input_names=[name],
+                output_names=outputs,
+                dynamic_shapes=({0: torch.export.Dim("batch")},) if is_batch else None,
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            raise InputError(f"This model cannot be converted to ONNX. ({error.__cause__})") from None
     assert program is not None
     graph = program.model_proto
     for node in graph.graph.node:  # stack traces, with this machine's paths
         del node.metadata_props[:]
+    return graph
+
+
+def export(run: Path, out: Path) -> dict[str, object]:
+    """The input ``images`` is float32 (batch, 3, size, size), RGB at 0-255. Scaling is inside the graph."""
+    check_output(out, ".onnx", mark=b"fit_means")
+    model = load_model(run, "cpu")
+    labels, framing = model.labels, model.framing
+    classes = {"category_probabilities": labels.categories, "pose_probabilities": labels.poses}
+    outputs = ["identity", "pose", *(name for name, names in classes.items() if names)]
+    outputs += ["viewpoint"] if labels.has_viewpoint else []
+    outputs += ["orientation"] if labels.has_orientation and labels.is_oriented else []
+    example = torch.zeros(2, 3, framing.size, framing.size)
+    graph = trace(_Exported(model.network, labels.is_oriented), example, "images", outputs, is_batch=True)
     preprocessing = {
         **framing._asdict(),
         "fit_means": _FITS[framing.fit],

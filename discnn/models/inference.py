@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from discnn.models.model import Embeddings, Model, load_model, weights_digest
+from discnn.models.encoder import Embeddings, Encoder
+from discnn.models.model import Model, load_model, weights_digest
 from pairs.audit import unreadable
 from pairs.errors import InputError
 from pairs.io.cache import cache_slot
@@ -27,6 +28,7 @@ from pairs.readers.options import Options
 
 FORMAT_VERSION = 1
 NO_BOX = (0, 0, 0, 0)
+_EMBEDDINGS = ("identity", "pose")
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,12 @@ class EmbeddedImages:
         return EmbeddedImages(self.table.iloc[rows].reset_index(drop=True), self.embeddings.take(rows))
 
 
-def embed_manifest(model: Model, manifest: pd.DataFrame, strict: bool = False) -> EmbeddedImages:
+def embed_manifest(model: Encoder, manifest: pd.DataFrame, strict: bool = False) -> EmbeddedImages:
     """Embed a manifest's images. An unreadable one is left out with a warning, or with ``strict`` is an error."""
     failures: dict[int, str] = {}
 
     def readable() -> Iterator[np.ndarray]:
-        for row, image in enumerate(decode_rows(manifest, model.settings.data.framing)):
+        for row, image in enumerate(decode_rows(manifest, model.framing)):
             if not isinstance(image, InputError):
                 yield image
             elif strict:
@@ -83,19 +85,19 @@ def embed_source(
     found = read_images(source, format, as_asked(model.settings.data.reading_others, columns, turn))
     for problem in found.problems:
         warn(problem)
-    manifest, one_code = found.manifest, model.network.has_one_code
+    manifest = found.manifest
     encoder = f"{weights_digest(model.network.state_dict())} {model.settings.network} {model.settings.method}"
-    with cache_slot(manifest, model.settings.data.framing, "codes", encoder) as stem:
+    with cache_slot(manifest, model.framing, "codes", encoder) as stem:
         file = stem.with_suffix(".npz")
         if not is_intact(file):
             gallery = embed_manifest(model, manifest.assign(_row=np.arange(len(manifest))))
-            codes = {"identity": gallery.embeddings.identity} if one_code else vars(gallery.embeddings)
+            codes = {name: getattr(gallery.embeddings, name) for name in _EMBEDDINGS[: len(model.units)]}
             with replacing_checked(file) as partial:
                 np.savez(partial, rows=gallery.table["_row"], **codes)
             return EmbeddedImages(gallery.table.drop(columns="_row"), gallery.embeddings)
         with np.load(file) as stored:
             rows, identity = stored["rows"], stored["identity"]
-            pose = identity if one_code else stored["pose"]
+            pose = stored.get("pose", identity)
     for problem in unreadable([f"Cannot read {path}" for path in manifest["path"].drop(index=rows)]):
         warn(problem)
     return EmbeddedImages(manifest.iloc[rows].reset_index(drop=True), Embeddings(identity, pose))
@@ -118,7 +120,10 @@ def embed(
     check_output(out, ".npz", mark=b"identity.npy")
     model = load_model(run, device)
     gallery = embed_source(model, source, format, columns, turn)
-    arrays = {"path": gallery.table["path"].to_numpy(str), **vars(gallery.embeddings)}
+    arrays = {
+        "path": gallery.table["path"].to_numpy(str),
+        **{name: getattr(gallery.embeddings, name) for name in _EMBEDDINGS},
+    }
     if (frames := inner_frames(gallery.table)).notna().any():
         arrays["frame"] = frames.fillna(-1).to_numpy(int)
     if any(cuts := boxes(gallery.table)):

@@ -1,11 +1,10 @@
-"""A trained network with its labels and preprocessing, and the file that holds them."""
+"""The encoder in torch: a network with its labels and preprocessing, and the file that holds them."""
 
 import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,36 +18,24 @@ from discnn.config.plugins import require_plugins
 from discnn.config.settings import Settings
 from discnn.devices import choose_device
 from discnn.models.backbones.weight_names import portable_weights
+from discnn.models.encoder import Embeddings, Encoder
 from discnn.models.heads import Labels
 from discnn.models.history import UNTRAINED, History
 from discnn.models.inputs import Inputs, as_list, as_tensor, squares
+from discnn.models.patch_tokens import encode_with_tokens
 from discnn.models.topologies import Network
 from discnn.run import MODEL_FILE
 from pairs.errors import InputError, is_out_of_memory
+from pairs.images import Framing
 from pairs.io.files import check_version, replacing
-from pairs.io.progress import progress
 from pairs.rotations import nearest_rotations, to_quaternions
 
 FORMAT_VERSION = 2
-_CODES_A_BATCH = 4096
 _LOGITS_A_BATCH = 2**22
-_PIXELS_A_BATCH = 128 * 64 * 64
 
 
 @dataclass(frozen=True)
-class Embeddings:
-    """The identity and pose codes of some images, each float32 (images, units). A Shared network's are equal."""
-
-    identity: np.ndarray
-    pose: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Embeddings":
-        """The embeddings of some rows, given as indices or booleans."""
-        return Embeddings(self.identity[rows], self.pose[rows])
-
-
-@dataclass(frozen=True)
-class Model:
+class Model(Encoder):
     """A trained network with its class names and preprocessing. ``discnn.load`` opens one.
 
     Attributes:
@@ -56,6 +43,7 @@ class Model:
         labels: The class names of each head.
         settings: Those that it was trained with.
         history: Hashes of the images and objects that it learned from.
+        token_layers: The layers that may give patch tokens, if not the network's usual ones.
 
     Example:
         >>> model = discnn.load("runs/a")
@@ -66,15 +54,28 @@ class Model:
     labels: Labels
     settings: Settings
     history: History = field(default=History(), repr=False)
+    token_layers: tuple[torch.nn.Module, ...] = field(default=(), repr=False)
 
     @property
     def device(self) -> torch.device:
         return self.network.pixel_mean.device
 
     @property
-    def batch_size(self) -> int:
-        """Images at a time for inference."""
-        return max(16, _PIXELS_A_BATCH // self.settings.data.size**2)
+    def framing(self) -> Framing:
+        return self.settings.data.framing
+
+    @property
+    def units(self) -> tuple[int, ...]:
+        network = self.network
+        return (network.identity_units,) if network.has_one_code else (network.identity_units, network.pose_units)
+
+    @torch.no_grad()
+    def __call__(self, crops: np.ndarray, patch_tokens: bool = False) -> Embeddings:
+        """Always in fp32, so that a score does not depend on the machine's bf16."""
+        network, inputs = self.network.eval(), as_tensor(crops).to(self.device)
+        outputs = encode_with_tokens(network, inputs, self.token_layers) if patch_tokens else network.encode(inputs)
+        identity, pose, *tokens = (output.cpu().numpy() for output in outputs)
+        return Embeddings(identity, identity if network.has_one_code else pose, tuple(tokens))
 
     def embed(self, images: Inputs) -> Embeddings:
         """The identity and pose codes of images, one row an image, for search or for a classifier of your own.
@@ -87,7 +88,7 @@ class Model:
             >>> model.embed(torch.rand(8, 3, 100, 150)).pose.shape  # (8, units)
         """
         listed = as_list(images)
-        return self.encode_stream(squares(listed, self.settings.data.framing), len(listed))
+        return self.encode_stream(squares(listed, self.framing), len(listed))
 
     def predict(self, images: Inputs) -> list[dict[str, object]]:
         """Classify images, given as for ``embed``.
@@ -125,45 +126,19 @@ class Model:
                 around, up = math.atan2(y, x), math.atan2(z, math.hypot(x, y))
                 answer |= {"azimuth": math.degrees(around) % 360, "elevation": math.degrees(up)}
         if self.labels.has_orientation and self.labels.is_oriented and answers:
-            rotations = nearest_rotations(self.logits("orientation", codes.pose).reshape(-1, 3, 3))
+            rotations = self.rotations("orientation", codes.pose)
             for answer, quaternion in zip(answers, to_quaternions(rotations).tolist(), strict=True):
                 answer["rotation"] = quaternion
         return answers
-
-    def encode(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> Embeddings:
-        """Embeddings of uint8 (images, size, size, 3) or of frozen features, or of some ``rows`` of them."""
-        rows = np.arange(len(inputs)) if rows is None else rows
-        step = self.batch_size if inputs.ndim == 4 else _CODES_A_BATCH
-        with progress("Encoding", len(rows)) as bar:
-
-            def batches() -> Iterator[np.ndarray]:
-                for start in range(0, len(rows), step):
-                    yield (batch := inputs[rows[start : start + step]])
-                    bar.advance(len(batch))
-
-            return self._encode_batches(batches(), len(rows))
-
-    def encode_stream(self, images: Iterator[np.ndarray], most: int) -> Embeddings:
-        """Embeddings of up to ``most`` uint8 (size, size, 3) images, with one batch of them in memory at a time."""
-        return self._encode_batches(map(np.stack, iter(lambda: list(islice(images, self.batch_size)), [])), most)
-
-    @torch.no_grad()
-    def _encode_batches(self, batches: Iterator[np.ndarray], most: int) -> Embeddings:
-        """Always in fp32, so that a score does not depend on the machine's bf16."""
-        identity = np.empty((most, self.network.identity_units), np.float32)
-        pose = identity if self.network.has_one_code else np.empty((most, self.network.pose_units), np.float32)
-        done = 0
-        self.network.eval()
-        for batch in batches:
-            part, done = slice(done, done + len(batch)), done + len(batch)
-            both = self.network.encode(as_tensor(batch).to(self.device))
-            identity[part], pose[part] = (code.cpu().numpy() for code in both)
-        return Embeddings(identity[:done], pose[:done])
 
     @torch.no_grad()
     def logits(self, head: str, code: np.ndarray) -> np.ndarray:
         """The output of one head, such as ``category``, for (samples, units) codes."""
         return self.network.heads.get_submodule(head)(torch.from_numpy(code).to(self.device)).cpu().numpy()
+
+    def rotations(self, head: str, inputs: np.ndarray) -> np.ndarray:
+        """The answers of the ``orientation`` or the ``rotation`` head, as (samples, 3, 3) rotation matrices."""
+        return nearest_rotations(self.logits(head, inputs).reshape(-1, 3, 3))
 
     @torch.no_grad()
     def class_logits(self, head: str, codes: Embeddings) -> Iterator[np.ndarray]:

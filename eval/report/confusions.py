@@ -65,7 +65,7 @@ def object_confusions(views: Views) -> list[Confusion]:
     if len(classes) < 2 or not len(has_other_views):
         return []
     queries = fixed_sample(has_other_views, _MOST_QUERIES)
-    found = np.array([hits[0].place for hits in search(views.gallery.take(queries), views.gallery, 1)])
+    found = np.array([place for [place] in search(views.gallery.take(queries), views.gallery, 1)])
     confusions = []
     for truth, guess, wrong, total in _worst(objects[queries], objects[found]):
         mistaken, nearest = views.table.iloc[queries[wrong]], views.table.iloc[pd.unique(found[wrong])]

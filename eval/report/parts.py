@@ -118,12 +118,12 @@ def strips(queries: EmbeddedImages, gallery: EmbeddedImages, k: int, embedding: 
     """A row of tiles and their pictures for each query: itself, then its neighbours."""
     rows, shown = [], []
     for place, hits in enumerate(search(queries, gallery, k, embedding)):
-        query, found = queries.table.iloc[[place]], [gallery.table.iloc[[hit.place]] for hit in hits]
+        query, found = queries.table.iloc[[place]], [gallery.table.iloc[[hit]] for hit in hits]
         verdicts = [judge(query, row, embedding) for row in found]
         rows.append(
             [
                 tile(queries, place),
-                *(tile(gallery, h.place, v, h.distance) for h, v in zip(hits, verdicts, strict=True)),
+                *(tile(gallery, h, v, hits[h]) for h, v in zip(hits, verdicts, strict=True)),
             ]
         )
         shown += [query, *found]

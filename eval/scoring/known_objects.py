@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics.pairwise import cosine_similarity
 
 from discnn.config.settings import Settings
 from discnn.data.dataset import Data
@@ -13,9 +12,11 @@ from discnn.data.samplers import fixed_sample
 from discnn.data.synthetic_views.maker import ViewMaker
 from discnn.metrics.intervals import Metric, bootstrap_mean
 from discnn.metrics.orientation import orientation_metrics
-from discnn.metrics.probes import MOST_CLASSES, probe
-from discnn.models.model import Embeddings, Model
-from pairs.rotations import degrees_between, nearest_rotations, symmetries
+from discnn.metrics.probes import probe_metrics
+from discnn.metrics.search import nearest_by_cosine
+from discnn.models.encoder import Embeddings
+from discnn.models.model import Model
+from pairs.rotations import degrees_between, symmetries
 
 _MOST_REFERENCES = 1000
 _SYNTHETIC_FOR_VALIDATION, _SYNTHETIC_FOR_PROBES = 256, 768
@@ -35,7 +36,7 @@ class KnownObjects:
     """Scores any model on the same queries: the source's own ``val`` or ``test`` photographs, or synthetic views.
 
     The gallery is the training images, or an even sample of them. A query's object is that of its nearest by cosine.
-    Its orientation is the model's own answer or, with no such head, that of the nearest view by pose code.
+    Its orientation is the model's own answer or, with no such head, that of the nearest view by pose embedding.
     """
 
     def __init__(self, data: Data, settings: Settings) -> None:
@@ -83,35 +84,26 @@ class KnownObjects:
 
     def _recognition(self, model: Model, gallery: Embeddings, queries: Queries, found: Embeddings) -> dict[str, Metric]:
         known, truth = self._objects[self._references], self._objects[queries.rows]
-        guess = known[cosine_similarity(found.identity, gallery.identity).argmax(axis=1)]
+        guess = known[nearest_by_cosine(found.identity, gallery.identity)]
         metrics = {"object_accuracy": bootstrap_mean(guess == truth, truth, np.bincount(truth).max() / len(truth))}
         posed = ~np.isnan(queries.rotations[:, 0, 0])
         if not (self._is_oriented and posed.any()):
             return metrics
         if model.labels.has_orientation:
-            rotations = nearest_rotations(model.logits("orientation", found.pose).reshape(-1, 3, 3))
+            rotations = model.rotations("orientation", found.pose)
         else:
-            own_views = np.where(guess[:, None] == known, cosine_similarity(found.pose, gallery.pose), -2)
-            rotations = self._maker.orientations[self._references[own_views.argmax(axis=1)]]
+            own_views = nearest_by_cosine(found.pose, gallery.pose, lambda places: guess[places, None] == known)
+            rotations = self._maker.orientations[self._references[own_views]]
         errors = degrees_between(rotations, queries.rotations, [self._symmetries[row] for row in queries.rows])
         return metrics | orientation_metrics(
             np.nan_to_num(errors, nan=180)[posed], (guess == truth)[posed], truth[posed]
         )
 
     def _probes(self, fitted: Embeddings, queries: Queries, found: Embeddings) -> dict[str, Metric]:
-        metrics, both = {}, (self._for_probes, queries)
-        objects = [self._objects[one.rows] for one in both]
-        for factor, (taught, asked) in {"object": objects, "pose": [self._pose_classes(one) for one in both]}.items():
-            fit, scored = taught >= 0, asked >= 0
-            if not (2 <= len(np.unique(taught[fit])) <= MOST_CLASSES and scored.any()):
-                continue
-            chance = float(np.bincount(asked[scored]).max() / scored.sum())
-            for code in ("identity", "pose"):
-                guesses = probe(getattr(fitted, code)[fit], taught[fit], getattr(found, code)[scored])
-                right = guesses == asked[scored]
-                metrics[f"probe_{factor}_from_{code}"] = bootstrap_mean(right, objects[1][scored], chance)
-            metrics[f"probe_{factor}_chance"] = Metric(chance)
-        return metrics
+        taught, truth = self._objects[self._for_probes.rows], self._objects[queries.rows]
+        metrics = probe_metrics("object", lambda: fitted, taught, found, truth, truth)
+        taught_poses, poses = self._pose_classes(self._for_probes), self._pose_classes(queries)
+        return metrics | probe_metrics("pose", lambda: fitted, taught_poses, found, poses, truth)
 
     def _pose_classes(self, queries: Queries) -> np.ndarray:
         """Sectors of azimuth. Where the source has no orientations, whether the view was turned left or right."""

@@ -1,27 +1,18 @@
 """Nearest neighbours of single images, with a verdict on each."""
 
 import os
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from discnn.metrics.retrieval import nearest
+from discnn.metrics.search import nearest
 from discnn.models.inference import EmbeddedImages
 from pairs.manifest import column, inner_frames, label_indices
 from pairs.rotations import directions
 
 SAME_POSE_DEGREES = 30
 Verdict = Literal["right", "near", "wrong", "unknown"]
-
-
-@dataclass(frozen=True)
-class Hit:
-    """``place`` counts within the gallery."""
-
-    place: int
-    distance: float
 
 
 def examples(gallery: EmbeddedImages, count: int = 8) -> EmbeddedImages:
@@ -32,28 +23,28 @@ def examples(gallery: EmbeddedImages, count: int = 8) -> EmbeddedImages:
     return gallery.take(chosen[np.argsort(classes[chosen], kind="stable")])
 
 
-def search(queries: EmbeddedImages, gallery: EmbeddedImages, k: int, code: str = "identity") -> list[list[Hit]]:
-    """Each query's k nearest gallery images, never itself.
+def search(queries: EmbeddedImages, gallery: EmbeddedImages, k: int, by: str = "identity") -> list[dict[int, float]]:
+    """The places and distances of each query's k nearest gallery images, nearest first and never itself.
 
     By pose, the query's own object is left out too: the question is whether the view carries over to others.
     """
     both = pd.concat([queries.table, gallery.table], ignore_index=True)
     frames = inner_frames(both).tolist()
     barred = [pd.factorize(pd.Series(zip(map(os.path.realpath, both["path"]), frames, strict=True)))[0]]
-    if code == "pose" and column(gallery.table, "object").nunique() > 1:
+    if by == "pose" and column(gallery.table, "object").nunique() > 1:
         barred.append(label_indices(both["object"]))
 
     def candidates(places: np.ndarray) -> np.ndarray:
         same = [(ids[places, None] == ids[len(queries.table) :]) & (ids[places, None] >= 0) for ids in barred]
         return ~np.any(same, axis=0)
 
-    found = nearest(getattr(queries.embeddings, code), getattr(gallery.embeddings, code), k, candidates)
-    return [list(map(Hit, places.tolist(), distances.tolist())) for places, distances in found]
+    found = nearest(getattr(queries.embeddings, by), getattr(gallery.embeddings, by), k, candidates)
+    return [dict(zip(places.tolist(), np.sqrt(squares).tolist(), strict=True)) for places, squares in found]
 
 
-def judge(query: pd.DataFrame, found: pd.DataFrame, code: str) -> Verdict:
+def judge(query: pd.DataFrame, found: pd.DataFrame, by: str) -> Verdict:
     """Compare two one-row tables. ``near`` is another object of the right category."""
-    if code == "identity":
+    if by == "identity":
         same_object, same_category = _same(query, found, "object"), _same(query, found, "category")
         if same_object is None:
             return _verdict(same_category)

@@ -8,9 +8,9 @@ from discnn.data.dataset import Data
 from discnn.metrics.intervals import Metric
 from discnn.metrics.retrieval import ANGLE_BANDS
 from discnn.models.model import Model
-from eval.scoring.disentanglement import probe_metrics
+from discnn.models.pretrained import published_backbone
 from eval.scoring.known_objects import KnownObjects
-from eval.scoring.rivals import shortfalls, untrained_metrics, untrained_model
+from eval.scoring.rivals import shortfalls, untrained_metrics
 from eval.scoring.scores import Scores, score, validation_views
 from eval.scoring.views import Views
 from pairs.errors import InputError
@@ -49,8 +49,7 @@ def outcome_of(views: Views) -> Outcome:
     """``views`` are the run's held-out images."""
     if views.model.settings.made.made_views:
         return _on_known_objects(views.model, views.data)
-    test, validation = score(views), validation_views(views.model, views.data)
-    test.metrics.update(probe_metrics(test.views))
+    test, validation = score(views, probes=True), validation_views(views.model, views.data)
     ours = {name: metric for name, metric in score(validation).metrics.items() if name not in ANGLE_BANDS}
     prefix, judged = ("val_", validation) if ours else ("", test.views)
     untrained = {}
@@ -66,9 +65,8 @@ def _on_known_objects(model: Model, data: Data) -> Outcome:
     ours, untrained = dict(zip(queries, known.score(model, *queries.values(), probes=True), strict=True)), {}
     if model.network.is_pretrained:
         with _if_available():
-            untrained = dict(
-                zip(queries, known.score(untrained_model(model), *queries.values(), probes=True), strict=True)
-            )
+            published = published_backbone(model.settings, model.device)
+            untrained = dict(zip(queries, known.score(published, *queries.values(), probes=True), strict=True))
     return Outcome(Scores(Views.of(model, data, "test"), ours.get("", {})), ours["val_"], untrained)
 
 

@@ -23,7 +23,7 @@ def angle_metrics(views: Views) -> dict[str, Metric]:
         )
     truth = orientations(views.table)
     if labels.has_orientation and labels.is_oriented and (known := ~np.isnan(truth[:, 0, 0])).any():
-        guesses = nearest_rotations(views.model.logits("orientation", views.embeddings.pose[known]).reshape(-1, 3, 3))
+        guesses = views.model.rotations("orientation", views.embeddings.pose[known])
         errors = degrees_between(guesses, truth[known], symmetries(views.table[known]))
         metrics |= orientation_metrics(errors, np.ones(len(errors), bool), views.groups[known])
     if labels.has_rotation:
@@ -32,7 +32,7 @@ def angle_metrics(views: Views) -> dict[str, Metric]:
         truth = PairRotations(views.table, pairs)(pairs.left[places], pairs.right[places])
         if (known := ~np.isnan(truth[:, 0, 0])).any():
             truth, places = truth[known], places[known]
-            guesses = nearest_rotations(views.model.logits("rotation", views.pair_embeddings(places)).reshape(-1, 3, 3))
+            guesses = views.model.rotations("rotation", views.pair_embeddings(places))
             chance = float(degrees_between(nearest_rotations(truth.mean(axis=0)[None]), truth).mean())
             errors = degrees_between(guesses, truth)
             if has(views.table, "symmetry") and pairs.rotation is None:  # compare the right views that they lead to

@@ -3,16 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
-from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import normalize
 
 from discnn.data.feature_cache import cached_features
 from discnn.metrics.intervals import Metric, bootstrap_mean
 from discnn.metrics.retrieval import recall_metrics
-from discnn.models.heads import Labels
-from discnn.models.model import Model, place
-from discnn.models.topologies import Network
+from discnn.metrics.search import nearest_by_cosine
+from discnn.models.pretrained import published_backbone
 from eval.scoring.views import Views
 from pairs.manifest import column, label_indices
 
@@ -31,21 +28,6 @@ JUDGED = {
 }
 
 
-def untrained_model(model: Model) -> Model:
-    """The published backbone that a model started from, whole. Its one code is the backbone's own embedding."""
-    plain: dict[str, object] = {
-        "method": "baseline",
-        "code_units": None,
-        "quarters": False,
-        "depth": None,
-        "freeze": False,
-        "losses": {},
-    }
-    settings = model.settings.changed(**plain)
-    with torch.random.fork_rng(devices=[]):
-        return Model(place(Network(settings, Labels(), fetch=True), model.device).eval(), Labels(), settings)
-
-
 def untrained_metrics(views: Views) -> dict[str, Metric]:
     """Search by the untrained backbone's embeddings, and the category of the nearest training image."""
     model, data = views.model, views.data
@@ -54,13 +36,13 @@ def untrained_metrics(views: Views) -> dict[str, Metric]:
     if model.settings.network.freeze and model.settings.start is None:  # its features are in the cache
         embeddings = cached_features(model, data.store)[rows, : model.network.backbone_units]
     else:
-        embeddings = untrained_model(model).encode(data.store.images, rows).identity
+        embeddings = published_backbone(model.settings, model.device).encode(data.store.images, rows).identity
     asked, known = np.split(normalize(embeddings), [len(views)])
     metrics = recall_metrics(asked, views.table)
     categories = [] if model.labels.are_objects else model.labels.categories
     truth, taught = np.split(label_indices(column(data.manifest, "category"), categories)[rows], [len(views)])
     if (scored := truth >= 0).any() and (taught >= 0).any():
-        guess = taught[taught >= 0][cosine_similarity(asked, known[taught >= 0]).argmax(axis=1)]
+        guess = taught[taught >= 0][nearest_by_cosine(asked, known[taught >= 0])]
         metrics["category_accuracy"] = bootstrap_mean((guess == truth)[scored], views.groups[scored])
     return {name: metric for name, metric in metrics.items() if name in JUDGED}
 

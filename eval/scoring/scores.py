@@ -1,19 +1,24 @@
 """All the scores that a set of views allows."""
 
 from dataclasses import dataclass
+from functools import partial
 from statistics import harmonic_mean
 
 import numpy as np
+import pandas as pd
 
 from discnn.data.dataset import Data
+from discnn.data.feature_cache import encode_rows
 from discnn.data.samplers import fixed_sample
 from discnn.metrics.intervals import Metric
 from discnn.metrics.retrieval import ANGLE_BANDS, class_distances, distance_ratio, recall_metrics
+from discnn.models.encoder import Embeddings
 from discnn.models.model import Model
 from eval.scoring.classification import accuracy_metrics, cell_metrics
+from eval.scoring.disentanglement import Embed, probes_of
 from eval.scoring.known_objects import KnownObjects
 from eval.scoring.regression import angle_metrics
-from eval.scoring.views import Views
+from eval.scoring.views import Views, class_column
 from pairs.manifest import label_indices
 
 _MOST_FOR_VALIDATION = 4096
@@ -32,24 +37,41 @@ class Scores:
         return {name: metric.value for name, metric in self.metrics.items()}
 
 
-def score(views: Views) -> Scores:
-    """Every score that the views' labels allow. Unseen cells get scores of their own, and enter no other."""
-    metrics = cell_metrics(views.only("unseen"), "unseen")
-    views = views.only("test", "val")
+def score_embeddings(
+    manifest: pd.DataFrame,
+    rows: np.ndarray,
+    found: Embeddings,
+    embed: Embed | None = None,
+    pose_bins: int | None = None,
+) -> tuple[dict[str, Metric], np.ndarray | None]:
+    """Every score that needs only the embeddings ``found`` for some ``rows``, and the distances between classes.
+
+    ``evaluate``, ``score`` and a run's report all come here. With ``embed``, which gives the embeddings of other rows,
+    linear probes are fitted on the training images.
+    """
+    table = manifest.iloc[rows].reset_index(drop=True)
+    metrics, distances = recall_metrics(found.identity, table), None
+    if (by := class_column(table)) and table[by].nunique() <= _MOST_CLASSES_FOR_MATRIX:
+        distances = class_distances(found.identity, label_indices(table[by]))
+        if (ratio := distance_ratio(distances)) is not None:
+            metrics["distance_ratio"] = Metric(ratio, chance=1.0)
+    return metrics | (probes_of(manifest, rows, found, embed, pose_bins) if embed else {}), distances
+
+
+def score(views: Views, probes: bool = False) -> Scores:
+    """The scores of a model's embeddings and heads. Unseen cells get scores of their own, and enter no other."""
+    unseen, views = cell_metrics(views.only("unseen"), "unseen"), views.only("test", "val")
     if not len(views):
-        return Scores(views, metrics)
-    metrics = accuracy_metrics(views) | recall_metrics(views.embeddings.identity, views.table) | metrics
-    metrics |= cell_metrics(views, "seen") | angle_metrics(views)
+        return Scores(views, unseen)
+    model, data = views.model, views.data
+    embed = partial(encode_rows, model, data.store) if probes else None
+    found, distances = score_embeddings(
+        data.manifest, views.rows, views.embeddings, embed, model.settings.grid.pose_bins
+    )
+    metrics = accuracy_metrics(views) | found | unseen | cell_metrics(views, "seen") | angle_metrics(views)
     if {"seen_geomean", "unseen_geomean"} <= metrics.keys():
-        metrics["harmonic_mean"] = Metric(
-            harmonic_mean([metrics[f"{kind}_geomean"].value for kind in ("seen", "unseen")])
-        )
-    by = views.class_column
-    if by is None or views.table[by].nunique() > _MOST_CLASSES_FOR_MATRIX:
-        return Scores(views, metrics)
-    distances = class_distances(views.embeddings.identity, label_indices(views.table[by]))
-    if (ratio := distance_ratio(distances)) is not None:
-        metrics["distance_ratio"] = Metric(ratio, chance=1.0)
+        means = [metrics[f"{kind}_geomean"].value for kind in ("seen", "unseen")]
+        metrics["harmonic_mean"] = Metric(harmonic_mean(means))
     return Scores(views, metrics, distances)
 
 

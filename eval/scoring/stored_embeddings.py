@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from discnn.models.encoder import Embeddings
 from discnn.models.inference import NO_BOX
-from discnn.models.model import Embeddings
 from pairs.errors import InputError, some
 from pairs.manifest import BOX, boxes, image_names, inner_frames
 

@@ -8,9 +8,10 @@ import pandas as pd
 
 from discnn.data.dataset import Data
 from discnn.data.feature_cache import encode_rows
+from discnn.models.encoder import Embeddings
 from discnn.models.inference import EmbeddedImages
-from discnn.models.model import Embeddings, Model
-from pairs.manifest import column, has, label_indices
+from discnn.models.model import Model
+from pairs.manifest import column, label_indices
 from pairs.schemes import Pairs
 
 
@@ -18,6 +19,11 @@ def object_groups(table: pd.DataFrame) -> np.ndarray:
     """A number for each row's object, for intervals to resample. An image with no object has one to itself."""
     objects = label_indices(column(table, "object"))
     return np.where(objects >= 0, objects, len(table) + np.arange(len(table)))
+
+
+def class_column(table: pd.DataFrame) -> str | None:
+    """What to group images by: categories, or else objects."""
+    return next((name for name in ("category", "object") if column(table, name).nunique() > 1), None)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Views:
         return replace(kept, left=place[kept.left], right=place[kept.right])
 
     def pair_embeddings(self, places: np.ndarray) -> np.ndarray:
-        """Both pose codes of some ``pairs``, side by side."""
+        """Both pose embeddings of some ``pairs``, side by side."""
         return np.hstack([self.embeddings.pose[side[places]] for side in (self.pairs.left, self.pairs.right)])
 
     @cached_property
@@ -65,13 +71,9 @@ class Views:
 
     @property
     def class_column(self) -> str | None:
-        """What to group images by: categories, or else objects."""
-        return next(
-            (name for name in ("category", "object") if has(self.table, name) and self.table[name].nunique() > 1),
-            None,
-        )
+        return class_column(self.table)
 
     def only(self, *splits: str) -> "Views":
-        """Those of some splits, without encoding them again."""
+        """Those of some splits, without embedding them again."""
         keep = self.table["split"].isin(splits).to_numpy()
         return Views(self.model, self.data, self.rows[keep], self.embeddings.take(keep))

@@ -6,7 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from discnn.gallery.encoder import open_session
+from discnn.models.onnx_encoder import open_session
 from pairs.io.decoding import each_image
 
 

@@ -84,3 +84,11 @@ def test_a_video_is_cropped_at_one_scale(tmp_path):
 def test_pixels_with_no_fixed_range_are_refused_and_not_read_as_black(tmp_path, dtype):
     with pytest.raises(InputError, match=r"a\.tif.*8 or 16 bits"):
         images.decode(save(tmp_path / "a.tif", np.ones((4, 4), dtype)))
+
+
+def test_a_box_past_the_edge_is_filled_with_the_borders_colour_or_the_given_one():
+    pixels = np.pad(np.full((4, 4, 3), 200, np.uint8), [(2, 2), (2, 2), (0, 0)], constant_values=30)
+    for fill, outside in ((None, 30), (0, 0)):
+        expected = np.pad(pixels[:, :6], [(0, 0), (2, 0), (0, 0)], constant_values=outside)
+        found = images.square(Image.fromarray(pixels), Framing(8), np.array([-2, 0, 6, 8]), fill)
+        assert np.array_equal(found, expected)

@@ -1,6 +1,7 @@
-"""Hugging Face vision models as backbones. They need the ``hf`` extra."""
+"""Hugging Face vision models as backbones."""
 
 import json
+import logging
 from collections import OrderedDict
 from typing import Any
 
@@ -13,6 +14,7 @@ from discnn.models.backbones.base import Backbone, Preprocessing, feature_count
 from discnn.models.backbones.stages import feature_map, transformer_blocks
 from discnn.models.backbones.weight_names import HubModule
 from pairs.errors import InputError
+from pairs.io.progress import quiet_logger
 
 
 class Body(HubModule):
@@ -60,7 +62,8 @@ def describe(name: str) -> tuple[Preprocessing, str]:
     import transformers  # which takes seconds, and most runs do without
 
     try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        with quiet_logger("transformers", logging.ERROR):  # its notes on a text tower, which is not used
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         own, scale = _preprocessing(processor.to_dict()), _pixel_scale(processor, name)
     except (OSError, ValueError, KeyError, ZeroDivisionError) as error:

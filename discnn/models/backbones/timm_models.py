@@ -27,7 +27,8 @@ _RECORDED = ("input_size", "fixed_input_size", "interpolation", "crop_pct", "cro
 
 def _timm_name(backbone: str) -> str:
     """An architecture, or with a tag after a dot one set of its published weights."""
-    name = ALIASES.get(backbone.lower(), backbone.lower().removeprefix("timm/"))
+    name = backbone.lower().removeprefix("timm/")
+    name = ALIASES.get(name, name)
     if name not in (timm.list_pretrained() if "." in name else timm.list_models()):
         similar = ", ".join(timm.list_models(f"*{name[:8]}*", pretrained="." in name)[:5])
         raise InputError(

@@ -6,9 +6,10 @@ import pytest
 from onnx import helper, numpy_helper
 
 from discnn.gallery import search, storage
-from discnn.gallery.encoder import open_session, unit
-from discnn.gallery.quantization import quantize
 from discnn.gallery.storage import View, transaction
+from discnn.metrics.search import unit
+from discnn.models.onnx_encoder import open_session
+from discnn.models.quantization import quantize
 from tests.discnn.gallery.shop import new_gallery, photograph, studio
 
 

@@ -9,19 +9,20 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
 from discnn.data.dataset import Data
-from discnn.metrics import retrieval
+from discnn.metrics import search
 from discnn.metrics.accuracy import ranks
 from discnn.metrics.intervals import bootstrap_mean
-from discnn.metrics.retrieval import class_distances, distance_ratio, nearest, recall_metrics
-from discnn.models.model import Embeddings
+from discnn.metrics.retrieval import class_distances, distance_ratio, recall_metrics
+from discnn.metrics.search import nearest
+from discnn.models.encoder import Embeddings
 from eval.scoring.disentanglement import probes_of
 from pairs.schemes import Pairs
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(retrieval, "_DISTANCES_A_BLOCK", 50)
-    monkeypatch.setattr(retrieval, "_VALUES_A_PART", 100)
+    monkeypatch.setattr(search, "_DISTANCES_A_BLOCK", 50)
+    monkeypatch.setattr(search, "_VALUES_A_PART", 100)
 
 
 @pytest.mark.parametrize("k", [1, 5, 99])
@@ -30,7 +31,7 @@ def test_search_is_exact_even_far_from_the_origin(k):
     exact = cdist(points, points) + np.diag([np.inf] * 30)
     for query, (places, distances) in enumerate(nearest(points, points, k, lambda at: at[:, None] != np.arange(30))):
         assert list(places) == list(exact[query].argsort()[: min(k, 29)])
-        assert distances == pytest.approx(exact[query, places], rel=1e-5)
+        assert np.sqrt(distances) == pytest.approx(exact[query, places], rel=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from discnn.gallery.encoder import open_session
+from discnn.models.onnx_encoder import INT8_PRODUCT, open_session
 
 _LEAST_PEAK = 0.2  # about the most that GELU goes below zero
 _MOST_WEIGHT = 64  # x86 without VNNI adds pairs of products in 16 bits, which larger weights would overflow
@@ -32,7 +32,7 @@ def quantize(model: onnx.ModelProto, samples: np.ndarray) -> onnx.ModelProto:
                 helper.make_node("ReduceMax", [source, "last_axis"], [f"{out}.most"]),
                 helper.make_node("Max", [f"{out}.most", "least_peak"], [f"{out}.peak"]),
                 helper.make_node("Div", [source, f"{out}.peak"], [f"{out}.even"]),
-                helper.make_node("DynamicQuantizeMatMul", operands, [f"{out}.scaled"], domain="com.microsoft"),
+                helper.make_node(INT8_PRODUCT, operands, [f"{out}.scaled"], domain="com.microsoft"),
                 helper.make_node("Mul", [f"{out}.scaled", f"{out}.peak"], [out]),
             ]
         else:
@@ -40,7 +40,7 @@ def quantize(model: onnx.ModelProto, samples: np.ndarray) -> onnx.ModelProto:
             weight, constants[f"{out}.shrink"] = weight * spread[:, None], 1 / spread
             nodes += [
                 helper.make_node("Mul", [source, f"{out}.shrink"], [f"{out}.even"]),
-                helper.make_node("DynamicQuantizeMatMul", operands, [out], domain="com.microsoft"),
+                helper.make_node(INT8_PRODUCT, operands, [out], domain="com.microsoft"),
             ]
         step = np.abs(weight).max(axis=0) / _MOST_WEIGHT + 1e-12
         constants |= {f"{out}.weight": np.rint(weight / step).astype(np.int8), f"{out}.step": step}
