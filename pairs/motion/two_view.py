@@ -65,12 +65,12 @@ def estimate_pairs(
     footage, windows = Footage(views, [*pairs, *sequential_links(count)]), defaultdict(list)
     for place, pair in enumerate(pairs):
         windows[min(pair) // _WINDOW].append(place)
-    rows = {}
+    rows: dict[int, dict[str, object]] = {}
     for window, places in windows.items():
         inside = {*range(window * _WINDOW - _OVERLAP, (window + 1) * _WINDOW + _OVERLAP)}
         inside.update(*(pairs[place] for place in places))
         scene = Scene(footage, [link for link in footage.matches if inside.issuperset(link)])
-        rows |= {place: _row(scene, *pairs[place], solver=solver) for place in places}
+        rows |= {place: _row(scene, pairs[place], solver) for place in places}
     return [rows[place] for place in range(len(pairs))]
 
 
@@ -93,7 +93,8 @@ def _sequences(
         yield places, ends, views, len(rows)
 
 
-def _row(scene: Scene, left: int, right: int, solver: str) -> dict[str, object]:
+def _row(scene: Scene, pair: Sequence[int], solver: str) -> dict[str, object]:
+    left, right = pair
     if (link := (min(left, right), max(left, right))) not in scene.verified:
         return {"matches": 0, "inliers": 0, "reason": "an image cannot be read"}
     inliers, found = scene.verified[link].inliers, _estimate(scene, link, solver)
