@@ -121,7 +121,7 @@ def start_from(parent: str, child: Network, settings: Settings) -> None:
     if done.misfits:
         warn(f"These tensors changed shape, and start anew too: {some(done.misfits)}.")
     if settings.network.freeze and any(not name.startswith(ABOVE_FEATURES) for name in done.new + done.misfits):
-        raise InputError("freeze would leave the layers that start anew untrained. Keep the run's network, or thaw it.")
+        raise InputError("freeze would leave the new layers untrained. Keep the run's network, or pass --no-freeze.")
 
 
 def _parts(tensors: list[str]) -> list[str]:
