@@ -16,7 +16,7 @@ _STILL_PIXELS = 1.0
 FEWEST_INLIERS, MAX_ERROR_PIXELS = 15, 2.0
 
 
-class Features(NamedTuple):
+class Keypoints(NamedTuple):
     """``points`` is (points, 2), x then y, in the image's own pixels. ``pixel`` is the size of a searched pixel."""
 
     points: np.ndarray
@@ -24,7 +24,7 @@ class Features(NamedTuple):
     pixel: float
 
 
-def find_features(image: Image.Image, mask: np.ndarray | None = None) -> Features:
+def find_features(image: Image.Image, mask: np.ndarray | None = None) -> Keypoints:
     """RootSIFT (Arandjelović and Zisserman, 2012), within a boolean ``mask`` if there is one."""
     scale = np.clip(max(image.size), *_SIDES) / max(image.size)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
@@ -35,13 +35,13 @@ def find_features(image: Image.Image, mask: np.ndarray | None = None) -> Feature
     sift = cv2.SIFT.create(contrastThreshold=0.015, enable_precise_upscale=True)
     found = sorted(sift.detect(grey, mask), key=lambda point: (-point.response, point.pt, point.angle))[:_MOST_POINTS]
     if not found:
-        return Features(np.zeros((0, 2)), np.zeros((0, 128), np.float32), 1 / scale)
+        return Keypoints(np.zeros((0, 2)), np.zeros((0, 128), np.float32), 1 / scale)
     found, descriptors = sift.compute(grey, found)  # type: ignore[assignment]
     points = (np.array([point.pt for point in found]) + 0.5) * np.divide(image.size, size) - 0.5
-    return Features(points, np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(1)), 1 / scale)
+    return Keypoints(points, np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(1)), 1 / scale)
 
 
-def match(left: Features, right: Features) -> tuple[np.ndarray, np.ndarray]:
+def match(left: Keypoints, right: Keypoints) -> tuple[np.ndarray, np.ndarray]:
     """Both ends, each (matches, 2), of the mutual and unambiguous matches that move."""
     if min(len(left.points), len(right.points)) < 2:
         return np.zeros((0, 2)), np.zeros((0, 2))

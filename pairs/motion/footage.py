@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pairs.motion.features import match
-from pairs.motion.views import View
+from pairs.motion.views import KeypointView
 
 Link = tuple[int, int]
 
@@ -24,8 +24,8 @@ class Footage:
     ``views`` maps the place of each readable view to it, and ``matches`` a link to both ends of its matches.
     """
 
-    def __init__(self, views: Iterable[View | None], links: Iterable[Sequence[int]]) -> None:
-        self.views: dict[int, View] = {}
+    def __init__(self, views: Iterable[KeypointView | None], links: Iterable[Sequence[int]]) -> None:
+        self.views: dict[int, KeypointView] = {}
         self.matches: dict[Link, tuple[np.ndarray, np.ndarray]] = {}
         due, waiting = defaultdict(list), Counter[int]()
         for first, last in sorted({(min(link), max(link)) for link in links}):

@@ -13,7 +13,7 @@ from pairs.io.tables import write_table
 from pairs.manifest import column
 from pairs.motion.footage import Footage, Link, sequential_links
 from pairs.motion.mapping import Scene
-from pairs.motion.views import View, fov_of, in_order, views_of
+from pairs.motion.views import KeypointView, fov_of, in_order, views_of
 from pairs.rotations import with_orientations
 
 MAX_VIEWS = 500
@@ -54,7 +54,7 @@ def write_orientations(manifest: pd.DataFrame, fov: float | None, out: Path) -> 
     return {"images": len(table), "oriented": int(placed.sum()), "objects": len(groups), "file": str(out)}
 
 
-def reconstruct(views: list[View | None]) -> tuple[np.ndarray, np.ndarray]:
+def reconstruct(views: list[KeypointView | None]) -> tuple[np.ndarray, np.ndarray]:
     """Each view's (3, 3) orientation and its field of view in degrees, NaN unless the largest model determines them."""
     footage = Footage(views, sequential_links(len(views)) | _revisits(views))
     rotations, fovs = np.full((len(views), 3, 3), np.nan), np.full(len(views), np.nan)
@@ -67,7 +67,7 @@ def reconstruct(views: list[View | None]) -> tuple[np.ndarray, np.ndarray]:
     return rotations, fovs
 
 
-def _revisits(views: list[View | None]) -> set[Link]:
+def _revisits(views: list[KeypointView | None]) -> set[Link]:
     """For each view, those far from it in time that look most like it. They close the walk and bridge its cuts."""
     strongest = {place: view.features.descriptors[:_STRONGEST_POINTS] for place, view in enumerate(views) if view}
     likeness = np.zeros((len(views), len(views)))

@@ -18,7 +18,7 @@ from pairs.motion.file import AXIS, FORMAT_VERSION, pair_names
 from pairs.motion.footage import Footage, Link, sequential_links
 from pairs.motion.mapping import Scene
 from pairs.motion.model import RIVAL_DEGREES, UNSURE_LENS
-from pairs.motion.views import View, fov_of, in_order, views_of
+from pairs.motion.views import KeypointView, fov_of, in_order, views_of
 from pairs.rotations import degrees_between
 from pairs.schemes import Pairs
 
@@ -59,7 +59,7 @@ def write_motion(
 
 
 def estimate_pairs(
-    views: Iterable[View | None], count: int, pairs: Sequence[Sequence[int]], solver: str = "five-point"
+    views: Iterable[KeypointView | None], count: int, pairs: Sequence[Sequence[int]], solver: str = "five-point"
 ) -> list[dict[str, object]]:
     """The motion file's row for each pair of places among one sequence's ``count`` views."""
     footage, windows = Footage(views, [*pairs, *sequential_links(count)]), defaultdict(list)
@@ -76,7 +76,7 @@ def estimate_pairs(
 
 def _sequences(
     manifest: pd.DataFrame, pairs: Pairs, fov: float | None
-) -> Iterator[tuple[np.ndarray, list[list[int]], Iterator[View | None], int]]:
+) -> Iterator[tuple[np.ndarray, list[list[int]], Iterator[KeypointView | None], int]]:
     """For each sequence, the places of its pairs, their two views, and all its views with their number."""
     sequence = pd.factorize(manifest["sequence"])[0]
     groups = [np.asarray(places) for places in pd.Series(pairs.left).groupby(sequence[pairs.left]).indices.values()]

@@ -14,7 +14,7 @@ from pairs.errors import InputError, some
 from pairs.io.decoding import each_image
 from pairs.io.progress import warn
 from pairs.manifest import BOX, INTRINSICS, Source, boxes, column, has, image_names, normalise, number_frames
-from pairs.motion.features import Features, find_features
+from pairs.motion.features import Keypoints, find_features
 from pairs.readers.folders import FRAME_SCHEME
 
 _SHORTEST_FOCAL = 16  # below it lie millimetres, and 3,024 read as 3.024
@@ -22,13 +22,13 @@ _FILM_DIAGONAL = float(np.hypot(36, 24))
 _USUAL_FOV = 45.0
 
 
-class View(NamedTuple):
+class KeypointView(NamedTuple):
     """``size`` and ``centre`` are x then y, in pixels, and ``aspect`` is fx / fy.
 
     ``focal`` is the stated focal length, or None. It is in halves of the longer side, as are ``pixel`` and ``centred``.
     """
 
-    features: Features
+    features: Keypoints
     size: tuple[int, int]
     centre: np.ndarray
     aspect: float
@@ -77,7 +77,7 @@ def in_order(manifest: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
 
 def views_of(
     manifest: pd.DataFrame, groups: Sequence[np.ndarray], fov: float | None
-) -> Iterator[Iterator[View | None]]:
+) -> Iterator[Iterator[KeypointView | None]]:
     """For each group of rows, its views one by one, and None for an image that cannot be read.
 
     Features lie within the row's mask and box. Use up each group before asking for the next.
@@ -87,7 +87,7 @@ def views_of(
     table = manifest.iloc[np.concatenate([np.zeros(0, int), *groups])]
     lenses, masks, cuts = _stated_lenses(table, fov), column(table, "mask").tolist(), boxes(table)
 
-    def look(place: int, opened: Callable[..., Image.Image]) -> View:
+    def look(place: int, opened: Callable[..., Image.Image]) -> KeypointView:
         image, stated, cut = opened(), lenses.iloc[place], cuts[place]
         try:
             part = images.crop_to(image, cut)
@@ -100,9 +100,9 @@ def views_of(
             aspect, focal = stated["fx"] / stated["fy"], 2 * stated["fx"] / max(image.size)
         else:
             aspect, focal = 1, focal_of(stated["fov"]) if pd.notna(stated["fov"]) else _exif(image)
-        return View(found, image.size, centre, aspect, focal, table["sequence"].iloc[place])
+        return KeypointView(found, image.size, centre, aspect, focal, table["sequence"].iloc[place])
 
-    def readable(view: View | InputError) -> View | None:
+    def readable(view: KeypointView | InputError) -> KeypointView | None:
         if isinstance(view, InputError):
             failures.append(str(view))
             return None

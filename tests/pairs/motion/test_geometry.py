@@ -6,12 +6,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pairs.motion import mapping, model, two_view
-from pairs.motion.features import Features
+from pairs.motion.features import Keypoints
 from pairs.motion.file import AXIS
 from pairs.motion.footage import Footage, sequential_links
 from pairs.motion.model import UNSURE_LENS
 from pairs.motion.two_view import SOLVERS, estimate_pairs
-from pairs.motion.views import View, focal_of
+from pairs.motion.views import KeypointView, focal_of
 from pairs.rotations import degrees_between
 
 POINTS = 150
@@ -28,8 +28,8 @@ def photograph(points, fov, rng, stated=None, distortion=0.0):
     pixels = 400 * focal_of(fov) * flat * (1 + distortion * (flat**2).sum(axis=1, keepdims=True))
     wrong = rng.random((len(points), 1)) < 0.1
     pixels = np.where(wrong, rng.uniform(-400, 400, pixels.shape), rng.normal(pixels, 0.25))
-    features = Features(pixels, np.eye(len(points), dtype=np.float32), 1)
-    return View(features, (800, 800), np.zeros(2), 1, stated and focal_of(stated))
+    features = Keypoints(pixels, np.eye(len(points), dtype=np.float32), 1)
+    return KeypointView(features, (800, 800), np.zeros(2), 1, stated and focal_of(stated))
 
 
 def turntable(count=5, fov=50, depth=1.0, step=10, zoom=0, farther=1, seed=0, **lens):
