@@ -86,9 +86,14 @@ def carton(name: str) -> list[Part]:
 
 def studio(name: str) -> Image.Image:
     stage = Stage(centred(carton(name)), [], Light((1.2,) * 3, glow=0.6))
-    picture = stage.photograph(Camera(15, 8, 6, 21), direction(-20, 35), SIZE, 4)
-    inside = Image.fromarray(picture.mask).filter(ImageFilter.MinFilter(3)).filter(ImageFilter.GaussianBlur(0.5))
-    return Image.composite(Image.fromarray(picture.image), Image.new("RGB", inside.size, "white"), inside)
+    picture, _ = stage.photograph(Camera(15, 8, 6, 21), direction(-20, 35), SIZE, 4)
+    inside = (
+        Image.fromarray(picture.mask)
+        .convert("L")
+        .filter(ImageFilter.MinFilter(3))
+        .filter(ImageFilter.GaussianBlur(0.5))
+    )
+    return Image.composite(Image.fromarray(picture.pixels), Image.new("RGB", inside.size, "white"), inside)
 
 
 def scene(name: str, seed: int) -> Image.Image:
@@ -109,7 +114,7 @@ def scene(name: str, seed: int) -> Image.Image:
     light = Light(tuple(rng.uniform(1.2, 2.6) * rng.uniform(0.8, 1, 3)), glow=rng.uniform(0.22, 0.42))
     camera = Camera(rng.uniform(-20, 20), rng.uniform(8, 32), rng.uniform(4.3, 5.3), 42, rng.uniform(-0.07, 0.07, 2))
     stage = Stage(*(placed(parts, (0, 0, -0.85)) for parts in (subject, around)), light)
-    image = stage.photograph(camera, direction(rng.uniform(-75, 75), 45), SIZE, 4).image
+    image = stage.photograph(camera, direction(rng.uniform(-75, 75), 45), SIZE, 4)[0].pixels
     margin = SIZE // 10
     tilted = Image.fromarray(image).rotate(rng.uniform(-12, 12), Image.Resampling.BICUBIC)
     return tilted.crop((margin, margin, SIZE - margin, SIZE - margin))

@@ -72,7 +72,7 @@ def _stone(folder: Path, kind: str, seed: int) -> Iterator[tuple[np.ndarray, np.
             np.sin(frame * np.array([0.11, 0.07, 0.23, 0.31]) + phases) * (kind == "walk"),
         )
         camera = Camera(azimuth, 25 + 12 * sway[0], distance * (1 + 0.15 * sway[1]), fov, tuple(0.08 * sway[2:]))
-        image, mask, _ = stage.photograph(camera, direction(65 + azimuth * (kind != "walk"), 55), size, 4, frame)
+        (image, mask, *_), _ = stage.photograph(camera, direction(65 + azimuth * (kind != "walk"), 55), size, 4, frame)
         shake = Rotation.from_rotvec(rng.normal(0, 0.3, 3) * (kind == "shaken room"), degrees=True).as_matrix()
         if kind.endswith("room"):
             lens = _lens(size, fov)

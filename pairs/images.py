@@ -1,4 +1,4 @@
-"""From an image file to a square of RGB pixels."""
+"""Reading an image file, the ``Picture`` that holds one, and the square crop that an encoder takes."""
 
 import threading
 from collections.abc import Iterator
@@ -13,9 +13,26 @@ from pairs.errors import InputError
 from pairs.media import is_video
 
 Box = tuple[int, int, int, int]
+Intrinsics = tuple[float, float, float, float]
 
 MAX_PIXELS = 250_000_000
 _PILLOW_LIMIT = threading.Lock()
+
+
+class Picture(NamedTuple):
+    """An upright image, and what is known of it.
+
+    Attributes:
+        pixels: uint8 RGB (height, width, 3).
+        mask: Booleans (height, width) that mark the object.
+        box: Where the pixels were cut from a larger image, in that image's pixels.
+        intrinsics: fx, fy, cx and cy for these pixels. As in OpenCV, the first pixel's middle is (0, 0).
+    """
+
+    pixels: np.ndarray
+    mask: np.ndarray | None = None
+    box: Box | None = None
+    intrinsics: Intrinsics | None = None
 
 
 class Framing(NamedTuple):

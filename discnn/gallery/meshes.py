@@ -35,6 +35,6 @@ def renders(mesh: MeshFile) -> Generator[tuple[np.ndarray, Picture], None, None]
         for step in range(VIEWS):  # a Fibonacci lattice
             azimuth, elevation = step * 180 * (3 - 5**0.5), np.degrees(np.arcsin(1 - (2 * step + 1) / VIEWS))
             camera = Camera(azimuth % 360, elevation, distance, _FOV)
-            image, mask, _ = stage.photograph(camera, _TOWARDS_LAMP @ camera.axes, _SIZE, _SAMPLES)
+            (image, mask, *_), _ = stage.photograph(camera, _TOWARDS_LAMP @ camera.axes, _SIZE, _SAMPLES)
             yield camera.axes, Picture(np.where(mask[..., None], image, np.uint8(255)), mask > 0)
             bar.advance()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pairs.errors import InputError
+from pairs.images import Picture
 from pairs.render.parts import COATS, Part, joined
 from pairs.render.plan import Camera
 
@@ -28,14 +29,6 @@ class Light(NamedTuple):
     lamp: tuple[float, float, float]
     sky: np.ndarray | None = None
     glow: float = 0.0
-
-
-class Picture(NamedTuple):
-    """``image`` is sRGB. ``mask`` is 255 where the object shows in part of a pixel, and ``visible`` the share shown."""
-
-    image: np.ndarray
-    mask: np.ndarray
-    visible: float
 
 
 @lru_cache(maxsize=1)
@@ -72,7 +65,10 @@ class Stage:
         self._alone = self._scene([self._mesh(part, {}) for part in joined(subject)], {})
         self._lamp = next(one for one in self._whole.emitters() if one.id() == "lamp")
 
-    def photograph(self, camera: Camera, towards_lamp: np.ndarray, size: int, samples: int, seed: int = 0) -> Picture:
+    def photograph(
+        self, camera: Camera, towards_lamp: np.ndarray, size: int, samples: int, seed: int = 0
+    ) -> tuple[Picture, float]:
+        """An sRGB picture, whose mask marks each pixel that shows any of the object, and the share that is visible."""
         lamp = self._mi.traverse(self._lamp)
         lamp["to_world"] = self._looking(towards_lamp, -towards_lamp)
         lamp.update()
@@ -91,8 +87,8 @@ class Stage:
             margin = (_WIDER - 1) * size // 2
             visible *= wide[margin:-margin, margin:-margin].sum() / max(wide.sum(), 1)
         image = np.rint(255 * linear.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)
-        mask = np.where(shown.reshape(size, 2, size, 2).any(axis=(1, 3)), 255, 0).astype(np.uint8)
-        return Picture(image, mask, float(visible))
+        mask = shown.reshape(size, 2, size, 2).any(axis=(1, 3))
+        return Picture(image, mask, intrinsics=camera.intrinsics(size)), float(visible)
 
     def _depth(self, scene: Any, camera: Camera, size: int, wider: int = 1) -> np.ndarray:
         return self._render(scene, {"type": "depth"}, camera, size, 1, 0, wider)[..., 0]

@@ -14,10 +14,10 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from pairs.errors import InputError, some
+from pairs.images import Picture
 from pairs.io.files import is_hidden, replacing, write_text
 from pairs.io.progress import console, progress
 from pairs.io.tables import write_table
-from pairs.render.engine import Picture
 from pairs.render.plan import Shot
 from pairs.render.sheet import write_contact_sheets
 
@@ -34,7 +34,7 @@ def fill(
     shots: Sequence[Shot],
     size: int,
     own: range,
-    photograph: Callable[[int], Picture],
+    photograph: Callable[[int], tuple[Picture, float]],
 ) -> Path:
     """Write those of the ``own`` shots that ``out`` lacks. ``settings`` is keyed by flag name."""
     try:
@@ -42,9 +42,9 @@ def fill(
         missing = [index for index in own if not _is_written(out, shots[index])]
         with progress("Rendering", len(own), done=len(own) - len(missing)) as bar:
             for index in missing:
-                picture = photograph(index)
-                _write_png(out / shots[index].path, picture.image)
-                _write_png(out / shots[index].mask, picture.mask, visible=f"{picture.visible:.4f}")
+                picture, visible = photograph(index)
+                _write_png(out / shots[index].path, picture.pixels)
+                _write_png(out / shots[index].mask, 255 * np.array(picture.mask, np.uint8), visible=f"{visible:.4f}")
                 bar.advance()
         if others := sum(not _is_written(out, shot) for shot in shots):
             console.print(

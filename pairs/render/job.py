@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pairs.errors import InputError, unknown
+from pairs.images import Picture
 from pairs.render import street, turntable
-from pairs.render.engine import VARIANTS, Picture, mitsuba
+from pairs.render.engine import VARIANTS, mitsuba
 from pairs.render.factors import read_file
 from pairs.render.folder import fill
 from pairs.render.meshes import UP_AXES, check_meshes, find_meshes
@@ -65,7 +66,7 @@ def render(
     mitsuba(variant)
     stage = lru_cache(maxsize=1)(module.stage)  # the shots of one stage follow one another
 
-    def photograph(index: int) -> Picture:
+    def photograph(index: int) -> tuple[Picture, float]:
         shot = shots[index]
         return stage(shot.setup, variant).photograph(shot.camera, module.towards_lamp(shot), size, samples, index)
 

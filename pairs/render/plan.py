@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pairs.images import Intrinsics
 from pairs.manifest import QUATERNION
 from pairs.rotations import to_quaternions
 
@@ -42,11 +43,15 @@ class Camera:
         right = np.array([forward[1], -forward[0], 0]) / np.hypot(*forward[:2])
         return np.stack([right, np.cross(forward, right), forward])
 
+    def intrinsics(self, size: int) -> Intrinsics:
+        focal, middle = size / 2 / np.tan(np.radians(self.fov) / 2), (size - 1) / 2
+        return focal, focal, middle, middle
+
     def columns(self, size: int) -> dict[str, float]:
         """As in OpenCV: a point p is seen at K (R p + t), and the first pixel's middle is (0, 0)."""
-        focal, middle, axes = size / 2 / np.tan(np.radians(self.fov) / 2), (size - 1) / 2, self.axes
+        axes = self.axes
         values = {"azimuth": self.azimuth, "elevation": self.elevation, "distance": self.distance}
-        values |= {"fx": focal, "fy": focal, "cx": middle, "cy": middle}
+        values |= dict(zip(("fx", "fy", "cx", "cy"), self.intrinsics(size), strict=True))
         values |= {f"r{row + 1}{place + 1}": value for (row, place), value in np.ndenumerate(axes)}
         values |= dict(zip(("tx", "ty", "tz"), -axes @ self.position, strict=True))
         values |= dict(zip(QUATERNION, to_quaternions(axes[None])[0], strict=True))

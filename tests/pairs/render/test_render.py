@@ -32,7 +32,7 @@ def plan(layout, images, seed, cells=None, **options):
 
 def photograph(parts, azimuth, elevation, size):
     camera = Camera(azimuth, elevation, 1 / np.sin(np.radians(14)), 28)
-    return Stage(parts, [], Light((2, 2, 2), glow=0.4)).photograph(camera, direction(azimuth, 50), size, 4)
+    return Stage(parts, [], Light((2, 2, 2), glow=0.4)).photograph(camera, direction(azimuth, 50), size, 4)[0]
 
 
 def read_rows(manifest):
@@ -107,7 +107,7 @@ def test_toys_differ_in_shape_and_fill_the_frame(category):
 def test_a_marker_appears_where_the_stated_angles_put_it(azimuth, elevation):
     marker = np.array([0.5, 0.3, 0.2])
     parts = [box((0, 0, 0.02), (1.4, 1.4, 0.04), (0, 0, 255)), egg(marker, (0.08, 0.08, 0.08), (255, 0, 0))]
-    image = photograph([Part.of(one) for one in parts], azimuth, elevation, 64).image.astype(int)
+    image = photograph([Part.of(one) for one in parts], azimuth, elevation, 64).pixels.astype(int)
     rows, columns = np.nonzero(image[..., 0] - image[..., 2] > 60)
 
     a, e, half_field = np.radians([azimuth, elevation, 14])

@@ -116,14 +116,14 @@ def test_half_hidden_or_half_outside_is_half_visible(wall, shift):
     stage = Stage(
         [Part.of(box((0, 0, 0), (0.1, 1, 1), (255, 0, 0)))], around, Light((1, 1, 1), np.ones((4, 8, 3), "f4"))
     )
-    picture = stage.photograph(Camera(0, 0, 10, 20, (shift, 0)), np.array([1.0, 0, 1]), 64, 1)
-    assert picture.visible == pytest.approx(0.5, abs=0.04)
+    picture, visible = stage.photograph(Camera(0, 0, 10, 20, (shift, 0)), np.array([1.0, 0, 1]), 64, 1)
+    assert visible == pytest.approx(0.5, abs=0.04)
     assert (picture.mask > 0).sum() == pytest.approx((32 / np.tan(np.radians(10)) / 10) ** 2 / 2, rel=0.15)
 
 
 def test_the_models_differ_in_outline():
     stages = [Stage(car(name, PAINTS["red"]), [], Light((1, 1, 1))) for name in MODELS]
-    masks = [one.photograph(Camera(90, 5, 9, 36), np.ones(3), 48, 1).mask > 0 for one in stages]
+    masks = [one.photograph(Camera(90, 5, 9, 36), np.ones(3), 48, 1)[0].mask for one in stages]
     assert max((a & b).sum() / (a | b).sum() for a, b in combinations(masks, 2)) < 0.8
 
 
