@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from discnn.gallery.storage import is_gallery, transaction
 from discnn.models.history import HELD_OUT
-from discnn.models.inference import EmbeddedImages, embed_manifest, embed_source
+from discnn.models.inference import GALLERY_SOURCE, GALLERY_VIEW, EmbeddedImages, embed_manifest, embed_source
 from discnn.models.model import Model, load_model
 from discnn.run import Run
 from eval.report.retrieval_page import Side, write_retrieval_page
@@ -40,26 +42,36 @@ def retrieve(
     columns: Sequence[str] = (),
     turn: float | None = None,
 ) -> list[dict[str, object]]:
-    """Each query's neighbours by identity code, and with ``out`` a page that shows them.
+    """Each query's neighbours by identity embedding, and with ``out`` a page that shows them.
 
-    The gallery is the run's test images unless one is given. The queries, files or folders, are a sample of it
-    unless given. A given gallery may hold training images, so the page gives no scores for it. A query that
-    cannot be read is left out with a warning. ``format``, ``columns`` and ``turn`` say how to read the gallery.
+    ``gallery`` is a source of images or a ``Gallery``'s folder, and by default the run's test images. The queries,
+    files or folders, are a sample of it unless given. A given gallery may hold training images, so the page gives no
+    scores for it. A query that cannot be read is left out with a warning. ``format``, ``columns`` and ``turn`` say
+    how to read a source.
     """
     if k < 1:
         raise InputError(f"-k must be 1 or more, not {k}.")
+    if gallery is not None and is_gallery(gallery) and (format or columns or turn is not None):
+        raise InputError(f"--format, --column and --turn say how to read images, and {gallery} is a gallery.")
     if out is not None:
         check_output(out, ".html", mark=b"<title>Retrieval: ")
     names = [str(path) for path in (folder, against) if path is not None]
     models = [load_model(name, device) for name in names]
     tests = _test_views([open_run(name, _REMEDY) for name in names], models) if gallery is None else []
     sides = []
-    for number, (name, model) in enumerate(zip(names, models, strict=True)):
-        searched = tests[number].gallery if gallery is None else embed_source(model, gallery, format, columns, turn)
-        asked = _given_queries(queries, model, searched) if queries else examples(searched)
-        sides.append(Side(name, model.settings, asked, searched, score(tests[number]) if tests and out else None))
-    if out is not None:
-        write_retrieval_page(out, sides, min(k, MOST_NEIGHBOURS_SHOWN), MOST_QUERIES_SHOWN)
+    with TemporaryDirectory() as scratch:
+        views = _stored_views(gallery, Path(scratch)) if gallery is not None and is_gallery(gallery) else None
+        for number, (name, model) in enumerate(zip(names, models, strict=True)):
+            if gallery is None:
+                searched = tests[number].gallery
+            elif views is None:
+                searched = embed_source(model, gallery, format, columns, turn)
+            else:
+                searched = embed_manifest(model, views)
+            asked = _given_queries(queries, model, searched) if queries else examples(searched)
+            sides.append(Side(name, model.settings, asked, searched, score(tests[number]) if tests and out else None))
+        if out is not None:
+            write_retrieval_page(out, sides, min(k, MOST_NEIGHBOURS_SHOWN), MOST_QUERIES_SHOWN)
     results: list[dict[str, object]] = [
         {"query" if key == "path" else key: value for key, value in address.items()}
         for address in sides[0].queries.addresses
@@ -68,6 +80,18 @@ def retrieve(
         for result, hits in zip(results, search(side.queries, side.gallery, k), strict=True):
             result[key] = _listed(hits, side.gallery)
     return results
+
+
+def _stored_views(folder: str | Path, scratch: Path) -> pd.DataFrame:
+    """A manifest of a gallery's thumbnails, written to ``scratch``. The files that they came from may be gone."""
+    with transaction(Path(folder)) as store:
+        if not (views := store.views()):
+            raise InputError(f"{folder} has no objects. Add some with: discnn gallery add {folder} SOURCE")
+        files = [scratch / f"view-{view.id}.jpg" for view in views]
+        for file, view in zip(files, views, strict=True):
+            file.write_bytes(store.part(view.id, "thumbnail"))
+    table = pd.DataFrame(views).rename(columns={"id": GALLERY_VIEW, "source": GALLERY_SOURCE})
+    return table[["object", "category", GALLERY_VIEW, GALLERY_SOURCE]].assign(path=list(map(str, files)))
 
 
 def _test_views(runs: list[Run], models: list[Model]) -> list[Views]:
@@ -99,10 +123,10 @@ def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Embedde
         warn(str(failure))
     asked, known = (
         table.reindex(columns=table.columns.union(BOX)).assign(frame=inner_frames(table))
-        for table in (pd.concat(parts, ignore_index=True), gallery.table)
+        for table in (pd.concat(parts, ignore_index=True), gallery.labels)
     )
     address = ["path", "frame", *BOX]
-    return embed_manifest(model, asked[address].merge(known, on=address, how="left"))
+    return embed_manifest(model, asked[address].merge(known.drop_duplicates(address), on=address, how="left"))
 
 
 def _query_images(query: str | Path, model: Model) -> pd.DataFrame:

@@ -159,3 +159,11 @@ def _qualified(manifest: pd.DataFrame, name: str, within: str) -> pd.Series:
             f"{within} filled in: {some(manifest['path'][orphans])}."
         )
     return values.mask(shared, owners[shared] + "/" + values[shared])
+
+
+def addresses(manifest: pd.DataFrame) -> list[dict[str, object]]:
+    """Each row's ``path``, its ``frame`` where the file holds many, and its ``box`` if it has one."""
+    return [
+        {"path": path} | ({} if pd.isna(frame) else {"frame": int(frame)}) | ({"box": list(box)} if box else {})
+        for path, frame, box in zip(manifest["path"], inner_frames(manifest), boxes(manifest), strict=True)
+    ]

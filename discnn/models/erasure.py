@@ -1,4 +1,4 @@
-"""Takes what a linear probe can read of pose out of the identity code."""
+"""Takes what a linear probe can read of pose out of the identity embedding."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ MOST_DIRECTIONS = 11
 
 
 class PoseEraser(nn.Module):
-    """Mean projection (Haghighatkhah et al., 2022): afterwards every pose class has the same mean code.
+    """Mean projection (Haghighatkhah et al., 2022): afterwards every pose class has the same mean embedding.
 
     It changes nothing in training, or before ``fit``.
     """
@@ -21,13 +21,17 @@ class PoseEraser(nn.Module):
         self.register_buffer("centre", torch.zeros(units))
         self.register_buffer("directions", torch.zeros(MOST_DIRECTIONS, units))
 
-    def forward(self, codes: Tensor) -> Tensor:
-        return codes if self.training else codes - (codes - self.centre) @ self.directions.T @ self.directions
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return (
+            embeddings
+            if self.training
+            else embeddings - (embeddings - self.centre) @ self.directions.T @ self.directions
+        )
 
-    def fit(self, codes: Tensor, poses: Tensor) -> None:
-        """From (images, units) codes that nothing was erased from, and their pose classes, (images,)."""
-        means = torch.stack([codes[poses == pose].mean(dim=0) for pose in poses.unique()])
+    def fit(self, embeddings: Tensor, poses: Tensor) -> None:
+        """From (images, units) embeddings that nothing was erased from, and their pose classes, (images,)."""
+        means = torch.stack([embeddings[poses == pose].mean(dim=0) for pose in poses.unique()])
         strongest = torch.linalg.svd(means - means.mean(dim=0), full_matrices=False).Vh
         found = strongest[: min(len(means) - 1, MOST_DIRECTIONS, len(self.centre) // 2)]
-        self.centre.copy_(codes.mean(dim=0))
+        self.centre.copy_(embeddings.mean(dim=0))
         self.directions.zero_()[: len(found)] = found

@@ -35,7 +35,7 @@ class _Exported(nn.Module):
         identity, pose = self.network.encode(images)
         heads = self.network.heads
         answers = (heads.answer(name, identity, pose) for name in ("category", "pose") if getattr(heads, name))
-        # The clone keeps two outputs where a method has one code.
+        # The clone keeps two outputs where a method has one embedding.
         outputs = identity, pose.clone(), *(logits.softmax(dim=1) for logits in answers)
         viewpoint = heads.viewpoint
         outputs += () if viewpoint is None else (nn.functional.normalize(viewpoint(pose)),)

@@ -1,4 +1,4 @@
-"""The heads that read the identity and pose codes, what their classes stand for, and what they give."""
+"""The heads that read the identity and pose embeddings, what their classes stand for, and what they give."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,10 +32,10 @@ class Labels:
 
 
 class Outputs(NamedTuple):
-    """Codes are (images, units). Logits are (images, classes), or (pairs, classes) for the transformation.
+    """Embeddings are (images, units). Logits are (images, classes), or (pairs, classes) for the transformation.
 
     ``viewpoint`` is a unit vector for each image, and ``rotation`` a flat 3 x 3 matrix for each pair.
-    ``object_code`` is the part of the identity code that tells objects apart, where there is one.
+    ``object_code`` is the part of the identity embedding that tells objects apart, where there is one.
     ``orientation`` is a flat 3 x 3 matrix for each image, from object to camera. ``patches`` is a feature map from
     the middle of the trunk, (images, channels, height, width), where a loss asks for one. ``cell_logits`` are CRM's,
     (images, categories, poses).
@@ -55,7 +55,7 @@ class Outputs(NamedTuple):
 
 
 class Heads(nn.Module):
-    """The classifiers, one linear layer each, and the regressors, two each. A pair's head reads both pose codes."""
+    """Classifiers of one linear layer, and regressors of two. A pair's head reads two pose embeddings."""
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Heads(nn.Module):
         )
 
     def answer(self, head: str, identity: Tensor, pose: Tensor) -> Tensor:
-        """The test-time logits of ``category`` or ``pose``. With a cell prior, each depends on both codes."""
+        """The test-time logits of ``category`` or ``pose``. With a cell prior, each depends on both embeddings."""
         if self.cells is None:
             return self.get_submodule(head)(identity if head == "category" else pose)
         both = self.get_submodule("category")(identity), self.get_submodule("pose")(pose)

@@ -1,4 +1,4 @@
-"""The layers that build an identity code from more than the top layer. docs/method.md gives the reasons."""
+"""The layers that build an identity embedding from more than the top layer. docs/method.md gives the reasons."""
 
 from collections.abc import Sequence
 
@@ -11,9 +11,9 @@ from pairs.errors import InputError
 
 _UNITS_A_STAGE = 64
 _MOST_OBJECT_UNITS = 8192  # the correction is a square matrix
-# How fast the object code may leave the features that it starts as, relative to the other layers.
+# How fast the object embedding may leave the features that it starts as, relative to the other layers.
 _CORRECTION = 0.1
-# The length of the category code beside an object code of length 1.
+# The length of the category embedding beside an object embedding of length 1.
 _CATEGORY_LENGTH = 0.5
 
 
@@ -55,8 +55,8 @@ def stage_outputs(trunk: nn.Sequential, pixels: Tensor) -> list[Tensor]:
     return outputs[1:]
 
 
-class ObjectCode(nn.Module):
-    """Joins a code that tells objects apart to one that tells categories apart, each normalised to a fixed length.
+class ObjectEmbedding(nn.Module):
+    """Joins an embedding that tells objects apart to one that tells categories apart, each at a fixed length.
 
     The first is the backbone's features plus a linear correction that starts at zero, since pretrained features
     already search well.
@@ -66,20 +66,20 @@ class ObjectCode(nn.Module):
         super().__init__()
         if units > _MOST_OBJECT_UNITS:
             raise InputError(
-                f"The object code would have {units:,} units, and its limit is {_MOST_OBJECT_UNITS:,}. "
+                f"The object embedding would have {units:,} units, and its limit is {_MOST_OBJECT_UNITS:,}. "
                 "Leave pooling on, or --set object_code=false."
             )
         self.units, self.correction = units, nn.Parameter(torch.zeros(units, units))
 
-    def forward(self, features: Tensor, category_code: Tensor) -> Tensor:
+    def forward(self, features: Tensor, category: Tensor) -> Tensor:
         own = features[:, : self.units]
         own = own + _CORRECTION * functional.linear(own, self.correction)
-        lengths = functional.normalize(own.float()), _CATEGORY_LENGTH * functional.normalize(category_code.float())
+        lengths = functional.normalize(own.float()), _CATEGORY_LENGTH * functional.normalize(category.float())
         return torch.cat(lengths, dim=1)
 
 
 class CategoryHead(nn.Linear):
-    """Reads only the category part of an ``ObjectCode``, scaled so that its units are about 1 in size."""
+    """Reads only the category part of an ``ObjectEmbedding``, scaled so that its units are about 1 in size."""
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input[:, -self.in_features :] * (self.in_features**0.5 / _CATEGORY_LENGTH))

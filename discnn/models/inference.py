@@ -21,13 +21,15 @@ from pairs.io.checksums import is_intact, replacing_checked
 from pairs.io.decoding import decode_rows
 from pairs.io.files import check_output, replacing
 from pairs.io.progress import warn
-from pairs.manifest import boxes, inner_frames
+from pairs.manifest import addresses, boxes, inner_frames
 from pairs.media import is_image
 from pairs.readers import read_images
 from pairs.readers.options import Options
 
 FORMAT_VERSION = 1
 NO_BOX = (0, 0, 0, 0)
+# The columns of a manifest whose paths are the thumbnails of a gallery.
+GALLERY_VIEW, GALLERY_SOURCE = "_view", "_source"
 _EMBEDDINGS = ("identity", "pose")
 
 
@@ -40,11 +42,19 @@ class EmbeddedImages:
 
     @cached_property
     def addresses(self) -> list[dict[str, object]]:
-        """Each image's ``path``, its ``frame`` where the file holds many, and its ``box`` if it has one."""
-        return [
-            {"path": path} | ({} if pd.isna(frame) else {"frame": int(frame)}) | ({"box": list(box)} if box else {})
-            for path, frame, box in zip(self.table["path"], inner_frames(self.table), boxes(self.table), strict=True)
-        ]
+        """Each image's ``path``, ``frame`` and ``box``. A gallery's view has its source as ``path``, and ``view``."""
+        if GALLERY_VIEW not in self.table:
+            return addresses(self.table)
+        views = zip(self.table[GALLERY_SOURCE], self.table[GALLERY_VIEW].tolist(), strict=True)
+        return [{"path": source or None, "view": view} for source, view in views]
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """The table, with each of a gallery's views under the path that it came from."""
+        if GALLERY_VIEW not in self.table:
+            return self.table
+        paths = self.table[GALLERY_SOURCE].where(self.table[GALLERY_SOURCE] != "", self.table["path"])
+        return self.table.drop(columns=[GALLERY_VIEW, GALLERY_SOURCE]).assign(path=paths)
 
     def take(self, rows: np.ndarray) -> "EmbeddedImages":
         return EmbeddedImages(self.table.iloc[rows].reset_index(drop=True), self.embeddings.take(rows))
@@ -63,14 +73,14 @@ def embed_manifest(model: Encoder, manifest: pd.DataFrame, strict: bool = False)
             else:
                 failures[row] = str(image)
 
-    codes = model.encode_stream(readable(), len(manifest))
+    embeddings = model.encode_stream(readable(), len(manifest))
     if len(failures) == len(manifest) == 1:
         raise InputError(f"{failures[0]}.")
     if len(failures) == len(manifest):
         raise InputError(f"None of the {len(manifest):,} images can be read. {failures[0]}.")
     for problem in unreadable(failures.values()):
         warn(problem)
-    return EmbeddedImages(manifest.reset_index(drop=True).drop(index=list(failures)).reset_index(drop=True), codes)
+    return EmbeddedImages(manifest.reset_index(drop=True).drop(index=list(failures)).reset_index(drop=True), embeddings)
 
 
 def as_asked(inherited: Options, columns: Sequence[str], turn: float | None) -> Options:
@@ -91,9 +101,9 @@ def embed_source(
         file = stem.with_suffix(".npz")
         if not is_intact(file):
             gallery = embed_manifest(model, manifest.assign(_row=np.arange(len(manifest))))
-            codes = {name: getattr(gallery.embeddings, name) for name in _EMBEDDINGS[: len(model.units)]}
+            embeddings = {name: getattr(gallery.embeddings, name) for name in _EMBEDDINGS[: len(model.units)]}
             with replacing_checked(file) as partial:
-                np.savez(partial, rows=gallery.table["_row"], **codes)
+                np.savez(partial, rows=gallery.table["_row"], **embeddings)
             return EmbeddedImages(gallery.table.drop(columns="_row"), gallery.embeddings)
         with np.load(file) as stored:
             rows, identity = stored["rows"], stored["identity"]

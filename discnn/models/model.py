@@ -67,7 +67,7 @@ class Model(Encoder):
     @property
     def units(self) -> tuple[int, ...]:
         network = self.network
-        return (network.identity_units,) if network.has_one_code else (network.identity_units, network.pose_units)
+        return (network.identity_units,) if network.has_one_embedding else (network.identity_units, network.pose_units)
 
     @torch.no_grad()
     def __call__(self, crops: np.ndarray, patch_tokens: bool = False) -> Embeddings:
@@ -75,10 +75,10 @@ class Model(Encoder):
         network, inputs = self.network.eval(), as_tensor(crops).to(self.device)
         outputs = encode_with_tokens(network, inputs, self.token_layers) if patch_tokens else network.encode(inputs)
         identity, pose, *tokens = (output.cpu().numpy() for output in outputs)
-        return Embeddings(identity, identity if network.has_one_code else pose, tuple(tokens))
+        return Embeddings(identity, identity if network.has_one_embedding else pose, tuple(tokens))
 
     def embed(self, images: Inputs) -> Embeddings:
-        """The identity and pose codes of images, one row an image, for search or for a classifier of your own.
+        """The identity and pose embeddings of images, one row an image, for search or for a classifier of your own.
 
         Args:
             images: A path, a PIL image, a uint8 RGB array (height, width, 3), or a tensor (3, height, width) that is
@@ -105,48 +105,49 @@ class Model(Encoder):
         answers = zip(listed, self.classify(self.embed(listed)), strict=True)
         return [{"path": str(one), **answer} if isinstance(one, str | Path) else answer for one, answer in answers]
 
-    def classify(self, codes: Embeddings) -> list[dict[str, object]]:
+    def classify(self, embeddings: Embeddings) -> list[dict[str, object]]:
         """As ``predict``, from embeddings. Confidence is the softmax, and is not calibrated."""
         names, poses = self.labels.categories, self.labels.poses
         if not names:
             raise InputError("This model was trained without categories. Use embed or retrieve.")
         answers: list[dict[str, object]] = []
-        for logits in self.class_logits("category", codes):
+        for logits in self.class_logits("category", embeddings):
             for row in softmax(logits, axis=1):
                 near = np.flatnonzero(~(row < np.partition(row, -min(5, len(row)))[-min(5, len(row))]))
                 best = near[np.argsort(-row[near], kind="stable")[:5]]
                 top = {names[place]: float(row[place]) for place in best}
                 answers.append({"category": names[best[0]], "confidence": float(row[best[0]]), "top5": top})
         if poses and answers:
-            chances = softmax(np.concatenate([*self.class_logits("pose", codes)]), axis=1)
+            chances = softmax(np.concatenate([*self.class_logits("pose", embeddings)]), axis=1)
             for answer, row in zip(answers, chances, strict=True):
                 answer |= {"pose": poses[row.argmax()], "pose_confidence": float(row.max())}
         if self.labels.has_viewpoint and answers:
-            for answer, (x, y, z) in zip(answers, self.logits("viewpoint", codes.pose).tolist(), strict=True):
+            for answer, (x, y, z) in zip(answers, self.logits("viewpoint", embeddings.pose).tolist(), strict=True):
                 around, up = math.atan2(y, x), math.atan2(z, math.hypot(x, y))
                 answer |= {"azimuth": math.degrees(around) % 360, "elevation": math.degrees(up)}
         if self.labels.has_orientation and self.labels.is_oriented and answers:
-            rotations = self.rotations("orientation", codes.pose)
+            rotations = self.rotations("orientation", embeddings.pose)
             for answer, quaternion in zip(answers, to_quaternions(rotations).tolist(), strict=True):
                 answer["rotation"] = quaternion
         return answers
 
     @torch.no_grad()
-    def logits(self, head: str, code: np.ndarray) -> np.ndarray:
-        """The output of one head, such as ``category``, for (samples, units) codes."""
-        return self.network.heads.get_submodule(head)(torch.from_numpy(code).to(self.device)).cpu().numpy()
+    def logits(self, head: str, embedding: np.ndarray) -> np.ndarray:
+        """The output of one head, such as ``category``, for (samples, units) embeddings."""
+        return self.network.heads.get_submodule(head)(torch.from_numpy(embedding).to(self.device)).cpu().numpy()
 
     def rotations(self, head: str, inputs: np.ndarray) -> np.ndarray:
         """The answers of the ``orientation`` or the ``rotation`` head, as (samples, 3, 3) rotation matrices."""
         return nearest_rotations(self.logits(head, inputs).reshape(-1, 3, 3))
 
     @torch.no_grad()
-    def class_logits(self, head: str, codes: Embeddings) -> Iterator[np.ndarray]:
+    def class_logits(self, head: str, embeddings: Embeddings) -> Iterator[np.ndarray]:
         """What the model answers for ``category`` or ``pose``, as blocks of (samples, classes)."""
         step = 1 + _LOGITS_A_BATCH // max(len(self.labels.categories), 1) // max(len(self.labels.poses), 1)
-        for start in range(0, len(codes.identity), step):
+        for start in range(0, len(embeddings.identity), step):
             both = (
-                torch.from_numpy(code[start : start + step]).to(self.device) for code in (codes.identity, codes.pose)
+                torch.from_numpy(embedding[start : start + step]).to(self.device)
+                for embedding in (embeddings.identity, embeddings.pose)
             )
             yield self.network.heads.answer(head, *both).cpu().numpy()
 

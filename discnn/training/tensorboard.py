@@ -81,7 +81,7 @@ class TensorBoardLogger:
         table = data.manifest.iloc[rows][header].astype(object)
         metadata = [[_one_line(cell) for cell in row] for row in table.where(table.notna(), "-").to_numpy()]
         shown = {"identity": embeddings.identity}
-        if not model.network.has_one_code:
+        if not model.network.has_one_embedding:
             shown["pose"] = embeddings.pose
         for tag, embedding in shown.items():
             self._writer.add_embedding(embedding, metadata, thumbnails, tag=tag, metadata_header=header)

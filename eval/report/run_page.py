@@ -36,7 +36,7 @@ def write_run_page(
     objects = column(manifest, "object")
     held_out = views.data.rows("test", "unseen")
     known_objects = bool(objects[held_out].dropna().isin(objects[views.data.rows("train")]).any())
-    searched = ["identity"] if model.network.has_one_code else ["identity", "pose"]
+    searched = ["identity"] if model.network.has_one_embedding else ["identity", "pose"]
     category = answers(views, "category")
     write_page(
         run.report,

@@ -105,7 +105,7 @@ def _mean(total: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def _cut_in_two(grids: dict[tuple[str, str], np.ndarray], model: Model) -> dict[tuple[str, str], np.ndarray]:
-    """Where the codes are the two parts of the pooled last layer, those parts are its branches."""
+    """Where the embeddings are the two parts of the pooled last layer, those parts are its branches."""
     network = model.network
     (layer, branch), last = list(grids.items())[-1]
     mixes = any(True for _ in network.trunk[-1].parameters()) if isinstance(network, Partition) else True

@@ -28,7 +28,7 @@ def search(queries: EmbeddedImages, gallery: EmbeddedImages, k: int, by: str = "
 
     By pose, the query's own object is left out too: the question is whether the view carries over to others.
     """
-    both = pd.concat([queries.table, gallery.table], ignore_index=True)
+    both = pd.concat([queries.labels, gallery.labels], ignore_index=True)
     frames = inner_frames(both).tolist()
     barred = [pd.factorize(pd.Series(zip(map(os.path.realpath, both["path"]), frames, strict=True)))[0]]
     if by == "pose" and column(gallery.table, "object").nunique() > 1:

@@ -31,7 +31,7 @@ class AdaptivePool(nn.Module):
 
 def small(settings: NetworkSettings, size: int) -> Backbone:
     a, b, c, d = (max(4, round(channels * settings.width)) for channels in (32, 64, 96, 128))
-    # Pooled to two by two cells, not one: the pose code needs to know what lies left and what lies right.
+    # Pooled to two by two cells, not one: the pose embedding needs to know what lies left and what lies right.
     cells = 2 if settings.pooling else (size + 1) // 16
 
     def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:

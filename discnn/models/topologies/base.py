@@ -15,7 +15,7 @@ from discnn.models.cells import CellPrior, wants_cell_prior
 from discnn.models.dropout import share_masks
 from discnn.models.erasure import PoseEraser
 from discnn.models.heads import Heads, Labels, Outputs
-from discnn.models.identity import ObjectCode, PooledStages
+from discnn.models.identity import ObjectEmbedding, PooledStages
 
 # The parts that read ``features``, and so still train when the backbone is frozen.
 ABOVE_FEATURES = ("heads.", "neck.", "object_code.", "eraser.")
@@ -24,10 +24,10 @@ _PATCH_STAGE = 3
 
 
 class Network(nn.Module):
-    """Maps images to an identity code and a pose code, and gives what the heads read from them.
+    """Maps images to an identity embedding and a pose embedding, and gives what the heads read from them.
 
     ``Network(...)`` builds the topology that the settings ask for. A topology is a subclass that fills in ``build``
-    and ``codes``, and ``run_backbone`` if it has more than a trunk. The two streams of a pair are one call on the
+    and ``embeddings``, and ``run_backbone`` if it has more than a trunk. The two streams of a pair are one call on the
     stacked views, so they share their weights.
 
     Args:
@@ -60,7 +60,7 @@ class Network(nn.Module):
         super().__init__()
         # The backbone comes first, so that with one seed every method starts from the same weights.
         backbone = build_backbone(settings.network, settings.data.size, fetch)
-        self.parting, self.has_one_code = METHODS[settings.method].parting, settings.topology == "shared"
+        self.parting, self.has_one_embedding = METHODS[settings.method].parting, settings.topology == "shared"
         self.is_pretrained, self.has_stages = backbone.pixel_scale is not None, "stem" in backbone.layers
         # How many of the first features are the backbone's own embedding of the whole image.
         self.backbone_units = backbone.whole or backbone.features
@@ -68,14 +68,14 @@ class Network(nn.Module):
         self.trunk, self.feature_count = backbone.stages, backbone.features
         self.identity_branch, self.pose_branch, self.neck = nn.Sequential(), nn.Sequential(), nn.Sequential()
         self.pooled: PooledStages | None = None
-        self.object_code: ObjectCode | None = None
+        self.object_code: ObjectEmbedding | None = None
         self.identity_units, self.pose_units = self.build(backbone, settings, fetch)
         object_units = self.object_code.units if self.object_code else 0
         reads = settings.loss.viewpoint == "read", settings.loss.orientation == "read"
         grid = len(labels.categories), len(labels.poses)
         cells = CellPrior(*grid, settings.loss) if all(grid) and wants_cell_prior(settings.loss) else None
         self.heads = Heads(self.identity_units, self.pose_units, labels, reads[0], object_units, reads[1], cells)
-        erases = settings.network.erase_pose and not self.has_one_code
+        erases = settings.network.erase_pose and not self.has_one_embedding
         self.eraser = PoseEraser(self.identity_units) if erases else None
         if backbone.head_std is not None:
             initialise(self.heads, backbone.head_std)
@@ -96,15 +96,15 @@ class Network(nn.Module):
         self.register_buffer("pixel_std", std.clone())
 
     def build(self, backbone: Backbone, settings: Settings, fetch: bool) -> tuple[int, int]:
-        """Add the topology's own layers, and return the widths of the identity code and the pose code."""
+        """Add the topology's own layers, and return the widths of the identity embedding and the pose embedding."""
         raise NotImplementedError
 
     def run_backbone(self, pixels: Tensor) -> Tensor:
         """From scaled pixels to (images, feature_count): all that a frozen backbone can compute ahead."""
         return self.trunk(pixels)
 
-    def codes(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """From (images, feature_count) to the identity code and the pose code."""
+    def embeddings(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """From (images, feature_count) to the identity embedding and the pose embedding."""
         raise NotImplementedError
 
     def stages(self, branch: nn.Sequential) -> list[list[nn.Module]]:
@@ -130,12 +130,12 @@ class Network(nn.Module):
         return self.run_backbone((images - row * self.pixel_mean).div_(row * self.pixel_std))
 
     def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The identity code and the pose code, each (images, units), of images or of their ``features``."""
-        identity, pose = self.codes(inputs if inputs.ndim == 2 else self.features(inputs))
+        """The identity embedding and the pose embedding, each (images, units), of images or of their ``features``."""
+        identity, pose = self.embeddings(inputs if inputs.ndim == 2 else self.features(inputs))
         return identity if self.eraser is None else self.eraser(identity), pose
 
     def forward(self, inputs: Tensor, left: Tensor, right: Tensor, groups: Tensor | None = None) -> Outputs:
-        """Both codes and every head's answer.
+        """Both embeddings and every head's answer.
 
         Args:
             left, right: Which of the inputs form each pair, (pairs,).

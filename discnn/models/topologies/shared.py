@@ -12,12 +12,12 @@ from discnn.models.topologies.base import Network
 
 
 class Shared(Network, topology="shared"):
-    """Every head reads the whole top layer, so the two codes are one."""
+    """Every head reads the whole top layer, so the two embeddings are one."""
 
     def build(self, backbone: Backbone, settings: Settings, fetch: bool) -> tuple[int, int]:
         units = self.add_neck(backbone.features, settings)
         return units, units
 
-    def codes(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def embeddings(self, features: Tensor) -> tuple[Tensor, Tensor]:
         top = self.neck(features)
         return top, top

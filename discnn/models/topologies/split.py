@@ -32,7 +32,7 @@ class Split(Network, topology="split"):
         shared = self.trunk(pixels)
         return torch.cat([self.identity_branch(shared), self.pose_branch(shared)], dim=1)
 
-    def codes(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def embeddings(self, features: Tensor) -> tuple[Tensor, Tensor]:
         return features[:, : self.identity_units], features[:, self.identity_units :]
 
 

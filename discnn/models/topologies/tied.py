@@ -35,9 +35,9 @@ class Tied(Partition, topology="tied"):
         outputs = stage_outputs(self.trunk, pixels)
         return torch.cat([self.pooled(outputs), outputs[-1]], dim=1)
 
-    def codes(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def embeddings(self, features: Tensor) -> tuple[Tensor, Tensor]:
         if self.pooled is None:
-            return super().codes(features)
+            return super().embeddings(features)
         return features[:, : self.pooled.units], self.neck(features[:, self.pooled.units :])
 
     def layers(self) -> dict[tuple[str, str], nn.Module]:

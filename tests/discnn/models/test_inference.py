@@ -15,6 +15,7 @@ from discnn.models.model import Model
 from discnn.models.topologies import Network
 from eval.experiment import train
 from pairs.errors import InputError
+from tests.discnn.gallery.shop import new_gallery, studio_folder
 from tests.toys import make_toys, save, tiny
 
 
@@ -114,3 +115,21 @@ def test_onnx_runtime_agrees_with_pytorch_at_any_batch_size(tmp_path, changes):
         np.testing.assert_allclose(
             category.max(axis=1), [one["confidence"] for one in model.predict(images)], atol=1e-4
         )
+
+
+def test_retrieve_searches_a_real_gallery_whose_files_are_gone(trained, tmp_path, command):
+    gallery, folder = new_gallery(tmp_path / "shop", [3]), studio_folder(tmp_path / "studio", range(3))
+    gallery.add(folder)
+    query = shutil.copy(folder / "p1.png", tmp_path / "query.png")
+    (folder / "p2.png").unlink()
+    asked = "retrieve", trained.folder, "--gallery", gallery.folder, "--json"
+    new, own = json.loads(command(*asked, "--query", query, folder / "p1.png", "--out", tmp_path / "found.html")[1])
+    model, views = discnn.load(trained.folder), gallery.views()
+    embeddings = model.embed([query, *(gallery.thumbnail(view.id) for view in views)]).identity
+    order = np.linalg.norm(embeddings[1:] - embeddings[0], axis=1).argsort()
+    expected = [(views[place].id, views[place].object, views[place].source or None) for place in order]
+    assert [(hit["view"], hit["object"], hit["path"]) for hit in new["neighbours"]] == expected
+    assert own["neighbours"] == [hit for hit in new["neighbours"] if hit["object"] != "p1"]
+    assert (tmp_path / "found.html").read_text().count("data:image/jpeg") >= 9
+    assert [len(one["neighbours"]) for one in json.loads(command(*asked)[1])] == [3] * 4
+    assert "is a gallery" in " ".join(command(*asked, "--format", "images")[2].split())
