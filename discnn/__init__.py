@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from discnn.gallery.answers import Answer
     from discnn.gallery.api import Gallery
     from discnn.models.encoder import Embeddings
     from discnn.models.model import Model
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from pairs.errors import InputError
 
 __all__ = [
+    "Answer",
     "Embeddings",
     "Gallery",
     "InputError",
@@ -30,6 +32,7 @@ __all__ = [
     "train",
 ]
 _HOMES = {
+    "Answer": "discnn.gallery.answers",
     "Embeddings": "discnn.models.encoder",
     "Gallery": "discnn.gallery.api",
     "InputError": "pairs.errors",

@@ -2,32 +2,32 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from natsort import natsorted
 from PIL import Image
 
-from discnn.gallery import adding, calibration, export, models, sources, storage
-from discnn.gallery.calibration import Calibration
+from discnn.gallery import adding, evaluation, export, labelled, models, sources, storage
+from discnn.gallery.answers import Answer
+from discnn.gallery.evaluation import Evaluation
 from discnn.gallery.incoming import Incoming
 from discnn.gallery.names import Names
-from discnn.gallery.ranking import COMPARED, Candidate
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.sources import One, Picture
 from discnn.gallery.storage import MODEL, Store, View, transaction
 from pairs.errors import InputError
 from pairs.io.progress import warn
 from pairs.media import is_image
-from pairs.rotations import to_quaternions
 
 MOST_CANDIDATES = 100
-_WIDEST_MARGIN = 0.5
-Answer = dict[str, Any]
+_MOST_ALIKE = 5  # near-duplicates of one object, with itself
+Images: TypeAlias = One | Picture | pd.DataFrame | Iterable[One | Picture | pd.DataFrame]
 
 
 class Gallery:
@@ -42,7 +42,7 @@ class Gallery:
 
         gallery = discnn.Gallery("shop")
         gallery.add("studio/")
-        gallery.identify("photograph.jpg")[0]["object"]
+        gallery.identify("photograph.jpg")[0].object
     """
 
     def __init__(self, folder: str | Path, model: str | Path | None = None, *, create: bool = True) -> None:
@@ -55,9 +55,28 @@ class Gallery:
         with transaction(self.folder) as store:
             self._check_model(store)
 
+    def __len__(self) -> int:
+        """The number of objects."""
+        with transaction(self.folder) as store:
+            return store.counts()["objects"]
+
+    def __bool__(self) -> bool:
+        """True even with no objects, as an open file is."""
+        return True
+
+    def __contains__(self, object: object) -> bool:
+        return isinstance(object, str) and bool(self.views(object))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.objects())
+
+    def __repr__(self) -> str:
+        about = self.summary()
+        return f"<Gallery {self.folder}: {about['objects']} objects, {about['views']} views, model {about['model']}>"
+
     def add(
         self,
-        source: One | pd.DataFrame,
+        source: Images,
         object: str | None = None,
         *,
         up: str | None = None,
@@ -67,9 +86,9 @@ class Gallery:
         """Add views, all or none.
 
         Args:
-            source: an image, a video, a mesh, a folder of them, a manifest (a file or a DataFrame), or an image in
-                memory. The object is the nearest part of a file's path that names a thing: ``milk`` for ``milk.jpg``
-                and for ``milk/images/front.jpg``.
+            source: an image, a video, a mesh, a folder of them, a manifest (a file or a DataFrame), an image in
+                memory, or a list of these. The object is the nearest part of a file's path that names a thing:
+                ``milk`` for ``milk.jpg`` and for ``milk/images/front.jpg``.
             object: one name for all that ``source`` holds.
             up: the meshes' up axis, such as ``z``. The default is y for OBJ and glTF, and else z.
             format: the source's format, if it is not to be recognised. With ``images``, each file is an object.
@@ -80,18 +99,19 @@ class Gallery:
             another orientation or mask. The names of the ``new_objects``, and of the ``extended_objects`` that were
             there before and got more views.
         """
-        incoming = Incoming(source, object, up, format, columns)
-        with transaction(self.folder, write=True) as store:
+        if not (incoming := [Incoming(one, object, up, format, columns) for one in _each(source)]):
+            raise InputError("The list of sources is empty.")
+        with self._changing() as store:
             self._check_model(store)
             if not store.setting("model"):
                 model = self._model or models.choose(models.DEFAULT)
                 store.write_file(MODEL, models.as_onnx(model))
                 store.set("model", {"name": sources.printable(model.name), "identity": model.identity})
-            return adding.add_views(store, self._recognizer, incoming.arrivals(store))
+            return adding.add_views(store, self._recognizer, (view for one in incoming for view in one.arrivals(store)))
 
     def remove(self, *objects: str) -> None:
         """Remove objects with all their views. If one of them is not there, none is removed."""
-        with transaction(self.folder, write=True) as store:
+        with self._changing() as store:
             known = store.objects()
             names = Names(known)
             for name in dict.fromkeys(map(sources.object_name, objects)):
@@ -99,90 +119,64 @@ class Gallery:
                     hint = "".join(f" Did you mean '{close}'?" for close in get_close_matches(name, known, n=1))
                     raise InputError(f"{self.folder} has no object '{name}', so nothing was removed.{hint}")
                 store.remove(found)
-            if store.is_empty:
-                store.set("calibration", None)
 
-    def identify(
-        self, images: One | Picture | pd.DataFrame | Iterable[One | Picture], k: int = 5, *, points: bool = False
-    ) -> list[Answer]:
+    def identify(self, images: Images, k: int = 5, *, points: bool = False) -> list[Answer]:
         """Say which object each image shows.
 
         Args:
             images: an image (a path, a PIL image or a uint8 array), a video, a folder, a manifest, or a list of these.
                 An unreadable file is an error if it is named itself, and a warning in a folder or manifest.
             k: how many candidates to list. It does not change the answer.
-            points: give each candidate what matched, as ``points``: rows of x and y in the photograph and x and y in
-                the view, each a share of the image's width or height. There are none if nothing matched as a whole.
-
-        Returns:
-            For each image: ``path`` (None for one in memory), ``object`` (always the best guess), ``category``,
-            ``known`` (whether to trust it), ``confidence`` from 0 to 1, and ``candidates``, best first, each with
-            ``object``, ``score``, ``view`` (for ``thumbnail``) and that view's ``source``. If the object's views
-            have orientations, also ``rotation`` as ``[qw, qx, qy, qz]``, from object to camera.
+            points: give each candidate its verified keypoints.
         """
-        is_one = isinstance(images, str | Path | Image.Image | Picture | pd.DataFrame) or not np.iterable(images)
-        answers = []
-        for one in [images] if is_one or getattr(images, "ndim", 4) != 4 else images:  # type: ignore[union-attr]
-            if isinstance(one, str | Path) and is_image(str(one)) and not Path(one).is_dir():
-                answers.append({"path": str(one)} | self._answer(sources.as_picture(one), k, points))
-            elif isinstance(one, str | Path | pd.DataFrame):
-                answers += [answer for *_, answer in self.identify_rows(sources.read_photographs(one), k, points)]
-            else:
-                answers.append({"path": None} | self._answer(sources.as_picture(one), k, points))  # type: ignore[arg-type]
-        return answers
+        return [answer for _, answer in self.identify_each(images, k, points=points)]
 
-    def identify_rows(
-        self, manifest: pd.DataFrame, k: int = 5, points: bool = False
-    ) -> Iterator[tuple[int, Picture, Answer]]:
-        """``identify`` for a manifest, as it goes: each readable row's position, its picture and its answer."""
-        where = sources.addresses(manifest)
-        for row, picture in sources.pictures(manifest, "Identifying"):
-            yield row, picture, where[row] | self._answer(picture, k, points)
-
-    def read_labelled(self, photographs: str | Path | pd.DataFrame) -> pd.DataFrame:
-        """Read labelled photographs as ``add`` reads views. Gives a manifest with the column ``in_gallery``."""
-        table, known = sources.read_labelled(photographs), self.objects()
-        names = sources.names_of(table)
-        table["object"] = list(map(Names(known).match(names).get, names))
-        return table.assign(in_gallery=table["object"].isin(list(known)))
-
-    def has_view(self, object: str, picture: Picture) -> bool:
-        """Whether this very picture is one of the object's views, and so is no test of the gallery."""
+    def identify_each(self, images: Images, k: int = 5, *, points: bool = False) -> Iterator[tuple[Picture, Answer]]:
+        """``identify`` as it goes: each readable image's picture, and its answer."""
+        if not 1 <= k <= MOST_CANDIDATES:
+            raise InputError(f"-k must be from 1 to {MOST_CANDIDATES}, not {k}.")
         with transaction(self.folder) as store:
-            return store.has_view(object, sources.digest(picture))
+            if _calibration_state(store) == "stale" and not self._has_warned:
+                self._has_warned = True
+                warn(f"The calibration of {self.folder} is stale, so its precision may not hold. Calibrate it again.")
+            for address, picture, features in self._recognizer.encoded(store, _addressed(images)):
+                ranked = self._recognizer.ranking(store, picture, features)(k, None)
+                yield picture, Answer(address | self._recognizer.answer(store, ranked, k, points))
 
-    def calibrate(self, photographs: str | Path | pd.DataFrame, precision: float = 0.98) -> dict[str, Any]:
-        """Fit ``known`` and ``confidence`` so that ``precision`` of the known answers are right. It adds no views.
+    def embed(self, images: Images) -> np.ndarray:
+        """The embeddings of what ``identify`` takes, as float32 (images, units) of length 1, in its answers' order."""
+        with transaction(self.folder) as store:
+            return np.array([features.code for *_, features in self._recognizer.encoded(store, _addressed(images))])
 
-        ``photographs`` are labelled as views are. Those of objects that are not in the gallery should be refused.
-        Returns what the fit gives on these photographs, which flatters it a little.
+    def evaluate(
+        self, photographs: str | Path | pd.DataFrame, *, format: str | None = None, columns: Iterable[str] = ()
+    ) -> Evaluation:
+        """Score the gallery on labelled photographs, which are read as ``add`` reads views. It does not change.
+
+        Photographs of objects that are not in the gallery should be refused. Returns the keys of ``evaluate --json``.
         """
-        fewest, table = calibration.fewest_photographs(precision), self.read_labelled(photographs)
+        table = sources.read_labelled(photographs, format=format, columns=columns)
         with transaction(self.folder) as store:
-            changes, rows = store.setting("changes"), []
-            for row, picture in sources.pictures(table, "Calibrating"):
-                if not store.has_view(name := table["object"].iloc[row], sources.digest(picture)):
-                    best, margin = _best(self._recognizer.candidates(store, picture, 1))
-                    rows.append((best.familiarity, margin, best.view.object == name, table["in_gallery"].iloc[row]))
-        if len(rows) < fewest:
-            raise InputError(
-                f"{len(rows)} photographs are too few for a precision of {precision}. It takes at least {fewest}, and "
-                f"better {3 * fewest}, that are not views in the gallery. The gallery is unchanged."
-            )
-        familiarity, margins, right, in_gallery = map(np.array, zip(*rows, strict=True))
-        fitted = calibration.fit(familiarity, margins, right, precision)
-        known = fitted.confidence(familiarity, margins) >= fitted.threshold
-        if known.sum() < 3 * fewest:
-            warn(f"{known.sum()} answered photographs are too few to be sure of {precision}. It takes {3 * fewest}.")
+            return evaluation.evaluate(store, self._recognizer, table)
+
+    def calibrate(
+        self,
+        photographs: str | Path | pd.DataFrame,
+        precision: float = 0.98,
+        *,
+        force: bool = False,
+        format: str | None = None,
+        columns: Iterable[str] = (),
+    ) -> dict[str, Any]:
+        """Set the threshold of ``known`` so that ``precision`` of the known answers to new photographs are right.
+
+        ``photographs`` are as for ``evaluate``. They become no views, but the gallery keeps them, and refits the
+        threshold whenever it changes. A threshold that answers under a tenth of them is refused, unless ``force``.
+        Returns the ``threshold``, and what it gives on these photographs.
+        """
+        table = sources.read_labelled(photographs, format=format, columns=columns)
         with transaction(self.folder, write=True) as store:
-            store.set("calibration", {"fit": fitted._asdict(), "precision": precision, "changes": changes})
-        return {
-            "photographs": len(rows),
-            "strangers": int((~in_gallery).sum()),
-            "threshold": fitted.threshold,
-            "answered": float(known[in_gallery].mean()),
-            "precision": float(right[known].mean()),
-        }
+            return labelled.calibrate(store, self._recognizer, table, precision, force)
 
     def export(self, out: str | Path) -> dict[str, Any]:
         """Write a copy to a new folder, with ``requirements.txt`` for a machine without torch. It answers the same."""
@@ -195,9 +189,7 @@ class Gallery:
     def summary(self) -> dict[str, Any]:
         """The numbers of ``objects`` and ``views``, the ``model``, the state of the ``calibration``, and ``names``."""
         with transaction(self.folder) as store:
-            fitted = store.setting("calibration")
-            state = "none" if not fitted else "stale" if fitted["changes"] != store.setting("changes") else "current"
-            model = store.setting("model", {}).get("name")
+            model, state = store.setting("model", {}).get("name"), _calibration_state(store)
             return {**store.counts(), "model": model, "calibration": state, "names": natsorted(store.objects())}
 
     def objects(self) -> dict[str, str | None]:
@@ -215,11 +207,6 @@ class Gallery:
         with transaction(self.folder) as store:
             return Image.open(io.BytesIO(store.part(store.view(view).id, "thumbnail")))
 
-    def codes(self) -> np.ndarray:
-        """The global codes, (rows, units) and read-only. A view's ``code`` is its row."""
-        with transaction(self.folder) as store:
-            return store.codes(check=True)
-
     def near_duplicates(self, least: float = 0.75, among: Iterable[str] | None = None) -> list[dict[str, Any]]:
         """Pairs of ``objects`` whose ``views`` have a ``similarity`` of at least ``least``, the most alike first.
 
@@ -228,49 +215,30 @@ class Gallery:
         """
         pairs: dict[frozenset[str], dict[str, Any]] = {}
         with transaction(self.folder) as store:
-            index, codes = self._recognizer.index(store), store.codes()
+            index, codes = self._recognizer.index(store), store.codes(check=True)
             views = store.views() if among is None else _views_of(store, among)
             for view in {one.object: one for one in reversed(views) if one.code is not None}.values():
-                for hit, *_ in index.search(codes[view.code].astype(np.float32), view.is_cut_out, COMPARED):
+                for hit, *_ in index.search(codes[view.code].astype(np.float32), view.is_cut_out, _MOST_ALIKE):
                     other = store.view_of_code(hit.row)
                     if other.object != view.object and hit.similarity >= least:
                         pair = {"objects": [view.object, other.object], "views": [view.id, other.id]}
                         pairs[frozenset([view.object, other.object])] = {**pair, "similarity": hit.similarity}
         return sorted(pairs.values(), key=lambda pair: -pair["similarity"])
 
-    def _answer(self, picture: Picture, k: int, points: bool) -> Answer:
-        if not 1 <= k <= MOST_CANDIDATES:
-            raise InputError(f"-k must be from 1 to {MOST_CANDIDATES}, not {k}.")
-        with transaction(self.folder) as store:
-            candidates, fitted = self._recognizer.candidates(store, picture, k), self._calibration(store)
-        best, margin = _best(candidates)
-        confidence = float(fitted.confidence(best.familiarity, margin))
-        listed = [
-            {"object": one.view.object, "score": round(one.score, 5), "view": one.view.id, "source": one.view.source}
-            | ({"points": one.points.astype(float).round(4).tolist()} if points else {})
-            for one in candidates[:k]
-        ]
-        return {
-            "object": best.view.object,
-            "category": best.view.category,
-            "known": confidence >= fitted.threshold,
-            "confidence": confidence,
-            "candidates": listed,
-        } | ({} if best.rotation is None else {"rotation": to_quaternions(best.rotation[None])[0].round(6).tolist()})
-
-    def _calibration(self, store: Store) -> Calibration:
-        if not (stored := store.setting("calibration")):
-            return Calibration()
-        if stored["changes"] != store.setting("changes") and not self._has_warned:
-            self._has_warned = True
-            warn(f"The calibration of {self.folder} is stale: views have changed since. Run gallery calibrate again.")
-        return Calibration(**stored["fit"])
+    @contextmanager
+    def _changing(self) -> Iterator[Store]:
+        """A write that refits the calibration, in the same transaction, if it changes any view."""
+        with transaction(self.folder, write=True) as store:
+            changes = store.setting("changes")
+            yield store
+            if store.setting("changes") != changes:
+                labelled.refit(store, self._recognizer)
 
     def _check_model(self, store: Store) -> None:
         if (own := store.setting("model")) and self._model and self._model.identity != own["identity"]:
             raise InputError(
-                f"{self.folder} holds codes of the model {own['name']} as it was then, and cannot mix them with codes "
-                f"of {self._model.name}. Leave out --model, or make a new gallery."
+                f"{self.folder} holds embeddings of the model {own['name']} as it was then, and cannot mix them with "
+                f"those of {self._model.name}. Leave out --model, or make a new gallery."
             )
 
 
@@ -280,7 +248,24 @@ def _views_of(store: Store, objects: Iterable[str]) -> list[View]:
     return [view for name in objects for view in store.views(name) or store.views(names().find(name) or name)]
 
 
-def _best(candidates: list[Candidate]) -> tuple[Candidate, float]:
-    """The first candidate, and its margin over the second."""
-    best, *others = candidates
-    return best, min([_WIDEST_MARGIN, *(best.score - other.score for other in others)])
+def _calibration_state(store: Store) -> str:
+    stored = store.setting("calibration")
+    return "none" if not stored else "current" if stored["is_shown"] else "stale"
+
+
+def _each(images: Images) -> Iterable[Any]:
+    """A list's or a stack's images, or else the one that was given."""
+    is_one = isinstance(images, str | Path | Image.Image | Picture | pd.DataFrame) or not np.iterable(images)
+    return [images] if is_one or (isinstance(images, np.ndarray) and images.ndim in (2, 3)) else images  # type: ignore[return-value]
+
+
+def _addressed(images: Images) -> Iterator[tuple[dict[str, object], Picture]]:
+    """Each readable image, with the keys that say where it is."""
+    for one in _each(images):
+        if isinstance(one, str | Path) and is_image(str(one)) and not Path(one).is_dir():
+            yield {"path": str(one)}, sources.as_picture(one)
+        elif isinstance(one, str | Path | pd.DataFrame):
+            where = sources.addresses(table := sources.read_photographs(one))
+            yield from ((where[row], picture) for row, picture in sources.pictures(table, "Identifying"))
+        else:
+            yield {"path": None}, sources.as_picture(one)

@@ -1,63 +1,140 @@
-"""Confidence, and its fit to labelled photographs.
+"""The threshold of confidence at which a precision holds on new photographs.
 
-An answer is right if the object is in the gallery at all, which its ``familiarity`` tells, and if no look-alike is
-the true one, which the ``margin`` over the runner-up tells. Confidence is the product of these two chances.
+The answers are read from the surest down, as a sequential test (Wald's, with a mixture of two alternatives) of whether
+they are right more often than asked. By Ville's inequality, the chance that it passes at any threshold whose true
+precision is too low is at most ``RISK``. So the lowest threshold that passes can be taken.
 """
 
-import math
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+import pandas as pd
+from scipy.special import logsumexp
 
+from discnn.gallery.confidence import DEFAULT_THRESHOLD
 from pairs.errors import InputError
 
-_WEIGHT_SPREADS = np.array([15.0, 0.3, 2.0])  # how far a fit may be expected to move slope, tilt and bias
+RISK = 0.1
+LEAST_ANSWERED = 0.1
+_ALTERNATIVES = np.array([[0.1], [0.5]])  # error rates, as shares of the one that is allowed
+_STILL_REFUSED = 0.95  # the share of unknown objects that a threshold below the default must leave as they were
+_PRECISIONS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5)
 
 
-class Calibration(NamedTuple):
-    """The defaults serve until a gallery is calibrated. An answer is known from the ``threshold`` confidence up."""
+class Fit(NamedTuple):
+    """A ``threshold``, and what it gives on the photographs that it was fitted on. A share of none is None."""
 
-    slope: float = 15.0
-    tilt: float = 0.0
-    bias: float = 0.0
-    floor: float = 0.0
-    threshold: float = 0.65
+    threshold: float
+    answered: float
+    precision: float
+    unknown_refused: float | None
 
-    def confidence(self, familiarity: np.ndarray | float, margin: np.ndarray | float) -> np.ndarray:
-        return expit(familiarity - self.floor) * expit(self.slope * margin + self.tilt * familiarity + self.bias)
+
+def threshold(stored: dict[str, Any] | None) -> float:
+    """The confidence from which an answer is known. A stale calibration can raise the default, but not lower it."""
+    return max(stored["threshold"], 0 if stored["is_shown"] else DEFAULT_THRESHOLD) if stored else DEFAULT_THRESHOLD
+
+
+def is_shown(total: np.ndarray | int, wrong: np.ndarray | int, precision: float) -> np.ndarray:
+    """Whether so few ``wrong`` among ``total`` show that at least the share ``precision`` is right."""
+    allowed = 1 - precision
+    evidence = wrong * np.log(_ALTERNATIVES) + (total - wrong) * np.log((1 - _ALTERNATIVES * allowed) / precision)
+    return logsumexp(evidence, axis=0, b=1 / len(_ALTERNATIVES)) >= -np.log(RISK)
 
 
 def fewest_photographs(precision: float) -> int:
-    """With fewer than these, one mistake is more than the precision allows."""
-    if not 0.5 <= precision < 1:
-        raise InputError(f"--precision must be from 0.5 to below 1, such as 0.98, not {precision}.")
-    return math.ceil(round(1 / (1 - precision), 6))
+    """How many answers it takes to show a precision, if none is wrong."""
+    if not 0.5 <= precision <= 0.999:
+        raise InputError(f"--precision must be from 0.5 to 0.999, such as 0.98, not {precision}.")
+    return next(total for total in count(1) if is_shown(total, 0, precision).all())
 
 
-def fit(familiarity: np.ndarray, margin: np.ndarray, right: np.ndarray, precision: float) -> Calibration:
-    """Fit confidence to whether answers were ``right``, and answer as many as keeps to ``precision``.
+def fit(answers: pd.DataFrame, precision: float, least_answered: float = LEAST_ANSWERED) -> Fit:
+    """The lowest threshold that shows ``precision``. If there is none, the error says why.
 
-    What is less familiar than nearly all right answers stays unknown, even if no stranger was among the photographs.
+    Args:
+        answers: for each photograph, the answer's ``confidence``, whether it is ``right``, whether the photograph's
+            object is ``in_gallery``, and the ``confidence_without`` that object, NaN where nothing would be left.
+        precision: the share of known answers that are to be right. A name for an unknown object is wrong.
+        least_answered: a threshold that answers a smaller share of the gallery's objects is refused.
     """
-    if not right.any():
-        raise InputError("No photograph was named rightly. Check that their folders carry the gallery's object names.")
-    start, inputs = np.array(Calibration()[:3]), np.column_stack([margin, familiarity, np.ones(len(right))])
-
-    def loss(weights: np.ndarray) -> float:
-        prior = (((weights - start) / _WEIGHT_SPREADS) ** 2).sum() / 2
-        return prior - log_expit(np.where(right, 1, -1) * (inputs @ weights)).sum()
-
-    slope, tilt, bias = minimize(loss, start, bounds=[(0, None), (0, None), (None, None)]).x.tolist()
-    fitted = Calibration(slope, tilt, bias, floor=float(np.quantile(familiarity[right], 0.02)) - 1)
-    confidence = fitted.confidence(familiarity, margin)
-    order = np.argsort(-confidence)
-    precisions = np.cumsum(right[order]) / np.arange(1, len(order) + 1)
-    can_cut = np.append(np.diff(confidence[order]) < 0, True) & right[order]
-    if not (reached := np.flatnonzero(can_cut & (precisions >= precision))).size:
+    if len(answers) < (fewest := fewest_photographs(precision)):
         raise InputError(
-            f"No threshold gives a precision of {precision} on these photographs. Ask for less, or add views of the "
-            "objects that `discnn evaluate` shows to be confused."
+            f"{len(answers)} photographs are too few to show a precision of {precision}. It takes at least {fewest} "
+            f"different ones that are not views in the gallery.{_within_reach(answers)}"
         )
-    return fitted._replace(threshold=float(confidence[order][reached[-1]]))
+    if not answers["right"].any():
+        raise InputError("No photograph was named rightly. Check that their folders carry the gallery's object names.")
+    if (lowest := _lowest_shown(answers, precision)) is None:
+        sure = answers[answers["confidence"] >= _floor(answers)]
+        raise InputError(
+            f"These photographs do not show a precision of {precision} at any threshold. That takes {fewest} sure "
+            f"answers with no mistake, or more with a few. Here {len(sure)} are sure enough, and "
+            f"{(~sure['right']).sum()} of them are wrong.{_within_reach(answers)}"
+        )
+    found = _outcome(answers, lowest)
+    if found.answered < least_answered:
+        raise InputError(
+            f"At a precision of {precision} the gallery would answer only {found.answered:.1%} of the photographs of "
+            "its objects. Ask for less, or pass --force to keep that."
+        )
+    return found
+
+
+def _outcome(answers: pd.DataFrame, threshold: float) -> Fit:
+    known, own = answers["confidence"] >= threshold, answers["in_gallery"]
+    refused = None if own.all() else float(1 - known[~own].mean())
+    return Fit(threshold, float(known[own].mean()), float(answers["right"][known].mean()), refused)
+
+
+def refit(answers: pd.DataFrame, precision: float, old: float) -> tuple[float, bool]:
+    """The threshold after the gallery has changed, and whether the photographs still show the precision.
+
+    Where they do not, the ``old`` one rises until they at least reach it.
+    """
+    if answers.empty:
+        return old, False
+    if (shown := _lowest_shown(answers, precision)) is not None:
+        return shown, True
+    thresholds, total, wrong = _tallies(answers, max(old, DEFAULT_THRESHOLD))
+    reached = thresholds[total - wrong >= precision * total]
+    return float(reached[-1] if len(reached) else np.nextafter(thresholds[0], 2)), False
+
+
+def _lowest_shown(answers: pd.DataFrame, precision: float) -> float | None:
+    thresholds, total, wrong = _tallies(answers, _floor(answers))
+    passed = thresholds[is_shown(total, wrong, precision)]
+    return float(passed[-1]) if len(passed) else None
+
+
+def _tallies(answers: pd.DataFrame, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each threshold that makes a difference, down to ``floor``, with how many answers reach it and are wrong."""
+    confidences = answers["confidence"].to_numpy()
+    thresholds = np.unique([floor, *confidences[confidences > floor]])[::-1]
+    return thresholds, _reaching(confidences, thresholds), _reaching(confidences[~answers["right"]], thresholds)
+
+
+def _reaching(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    return len(confidences) - np.searchsorted(np.sort(confidences), thresholds)
+
+
+def _floor(answers: pd.DataFrame) -> float:
+    """The lowest threshold that is shown to accept hardly more unknown objects than the default does.
+
+    The photographs of unknown objects must show that. They may all be easy ones, so the others must show it too, each
+    answered as if the gallery lacked its object.
+    """
+    confidences, own = answers["confidence"].to_numpy(), answers["in_gallery"].to_numpy()
+    lower = np.unique(confidences[answers["right"] & (confidences < DEFAULT_THRESHOLD)])
+    without = answers["confidence_without"][own].dropna().to_numpy()
+    for unknown in (confidences[~own], without) if len(without) else (confidences[~own],):
+        more = _reaching(unknown[unknown < DEFAULT_THRESHOLD], lower)
+        lower = lower[is_shown(len(unknown), more, _STILL_REFUSED)]
+    return float(lower.min(initial=DEFAULT_THRESHOLD))
+
+
+def _within_reach(answers: pd.DataFrame) -> str:
+    shown = (one for one in _PRECISIONS if len(answers) and _lowest_shown(answers, one) is not None)
+    best = next(shown, None)
+    return " Bring more photographs" + (f", or ask for --precision {best}, which these do show." if best else ".")

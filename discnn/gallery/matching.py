@@ -1,55 +1,82 @@
-"""The second stage: how well a view's patches, inside its outline, are found in a photograph."""
+"""Compares one view with a photograph: by patch tokens, keypoints, colour and shape."""
 
+import io
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 from safetensors.numpy import load, save
 
+from discnn.gallery import colour, keypoints
 from discnn.gallery.encoder import Features
+from discnn.gallery.keypoints import Alignment, Keypoints
+from discnn.gallery.sources import Picture
+from pairs.outline import outline
 
 _SIGN_COSINE = np.sqrt(2 / np.pi)  # between a normal vector and its signs
-_INLIER_PATCHES = 0.9
-_FEWEST_PATCHES = 6
+_VIEW_SIDE, _PHOTOGRAPH_SIDE = 256, 256  # at which keypoints are detected
+_ALIGNED_SIDE, _SHADING_BLUR, _FEWEST_ALIGNED = 48, 3, 30  # in pixels of the aligned images
+_SAMPLES_A_SIDE = 4
+_MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
+_NARROWING = 4  # this power of the weights halves their spread
+_KEPT_REFERENCES = 512
 
 
-class Patches(NamedTuple):
-    """A view's patches inside its outline: (count, units) of each layer, and the first layer's places in the image."""
+class Query(NamedTuple):
+    """A photograph, ready to be matched: (patches, units) ``tokens`` and (patches, samples, 3) ``colours``."""
 
-    middle: np.ndarray
-    last: np.ndarray
-    places: np.ndarray
+    picture: Picture
+    tokens: np.ndarray
+    colours: np.ndarray
+    keypoints: Keypoints
+
+
+class Reference(NamedTuple):
+    """A view, ready to be matched.
+
+    ``weights`` say for each of its ``pixels`` how surely it shows the object. The packed ``signs`` of the patch tokens,
+    their ``colours`` and ``patch_weights`` cover the patches inside the outline.
+    """
+
+    pixels: np.ndarray
+    weights: np.ndarray
+    corners: np.ndarray
+    signs: np.ndarray
+    colours: np.ndarray
+    patch_weights: np.ndarray
+    keypoints: Keypoints
 
 
 class Match(NamedTuple):
-    """A view against a photograph.
+    """The evidence that a photograph shows the object of a view.
 
-    ``found`` is how well the view's patches are found in the photograph. ``covered`` and ``explained`` are how well the
-    photograph's best quarter is found in the view, by the middle layer and by the last. ``sameness`` is the mean
-    cosine among the view's own patches, which is low for print and high for peel. ``rigid`` is the share of the view
-    that one affine map carries to its matches, and ``points`` holds these as (count, 4): x and y in the photograph,
-    then in the view, in shares of the image.
+    Attributes:
+        patches: the mean cosine of the photograph's best quarter of patch tokens with their nearest in the view.
+        colour: the correlation between the colours of the view's patches and those of their nearest patches.
+        hue_distance: how far the hues of those two sets of patches are apart, from 0 to 1.
+        verified: the log of the number of verified keypoints, times how well the images correlate once aligned by them.
+        misshape: the log of the ratio between the proportions of the view and of the photograph's box, if it has one.
+        hollow: by how much the middle of a view with no outline correlates worse than the whole. It is high where the
+            keypoints matched a background, with another object before it.
+        points: the verified keypoints as (count, 4): x and y in the photograph, then in the view, in shares of each.
     """
 
-    found: float
-    covered: float
-    explained: float
-    sameness: float
-    rigid: float
-    points: np.ndarray
+    patches: float
+    colour: float
+    hue_distance: float
+    verified: float = 0.0
+    misshape: float = 0.0
+    hollow: float = 0.0
+    points: np.ndarray = np.empty((0, 4))
 
 
 def pack(features: Features) -> bytes:
-    """The patches inside a view's outline, at one bit a unit."""
-    middle, last = (grid[inside(features.outline, len(grid))] for grid in (features.middle, features.last))
-    places = _places(features)[inside(features.outline, len(features.middle)).ravel()].astype(np.float16)
-    return save({"middle": np.packbits(middle > 0, axis=1), "last": np.packbits(last > 0, axis=1), "places": places})
-
-
-def unpack(data: bytes, like: Features) -> Patches:
-    stored = load(data)
-    middle, last = signs(stored["middle"], like.middle.shape[2]), signs(stored["last"], like.last.shape[2])
-    return Patches(middle, last, stored["places"].astype(np.float32))
+    """The patch tokens inside a view's outline, at one bit a unit, with their places."""
+    within = inside(features.outline, len(features.middle))
+    places = _places(features.box, len(within))[within.ravel()].astype(np.float16)
+    return save({"middle": np.packbits(features.middle[within] > 0, axis=1), "places": places})
 
 
 def signs(bits: np.ndarray, units: int | None = None) -> np.ndarray:
@@ -64,38 +91,108 @@ def inside(outline: np.ndarray, side: int) -> np.ndarray:
     return shares >= shares.max() / 2
 
 
-def _places(features: Features) -> np.ndarray:
-    steps = (np.arange(len(features.middle)) + 0.5) / len(features.middle)
-    start, end = features.box[:2], features.box[2:]
-    return (start + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * (end - start)).astype(np.float32)
+def query(picture: Picture, tokens: np.ndarray, box: np.ndarray) -> Query:
+    """``tokens`` are the (side, side, units) patch tokens of the ``box`` that the model saw, in shares of the image."""
+    colours = _sampled(picture.pixels, _places(box, len(tokens)))
+    found = keypoints.detect(picture.pixels, _PHOTOGRAPH_SIDE, picture.mask)
+    return Query(picture, tokens.reshape(-1, tokens.shape[2]), colours, found)
 
 
-def match(view: Patches, photograph: Features) -> Match:
-    middle, last = (grid.reshape(-1, grid.shape[2]) for grid in (photograph.middle, photograph.last))
-    similarity = view.middle @ middle.T
-    there = _places(photograph)[similarity.argmax(axis=1)]
-    agree = _agreeing(view.places, there, _INLIER_PATCHES / len(photograph.middle))
-    return Match(
-        found=float(similarity.max(axis=1).mean()),
-        covered=_best_quarter(similarity),
-        explained=_best_quarter(view.last @ last.T),
-        sameness=float(np.square(view.middle.mean(axis=0) * _SIGN_COSINE).sum()),
-        rigid=float(agree.mean()),
-        points=np.hstack([there, view.places])[agree],
+@lru_cache(_KEPT_REFERENCES)
+def reference(thumbnail: bytes, packed: bytes, is_cut_out: bool) -> Reference:
+    """From a view's stored JPEG and what ``pack`` made of it."""
+    pixels, stored = np.asarray(Image.open(io.BytesIO(thumbnail))), load(packed)
+    places = stored["places"].astype(np.float32)
+    marked = _outline(pixels, places) if is_cut_out else np.ones(pixels.shape[:2], bool)
+    weights = marked.astype(np.float32) if is_cut_out else _middle(*pixels.shape[:2])
+    return Reference(
+        pixels,
+        weights,
+        cv2.convexHull(cv2.findNonZero(marked.astype(np.uint8))).reshape(-1, 2),
+        stored["middle"],
+        _sampled(pixels, places),
+        _sampled(weights, places).mean(axis=1) + 1e-3,
+        keypoints.detect(pixels, _VIEW_SIDE, weights > _LEAST_WEIGHT),
     )
 
 
-def _best_quarter(similarity: np.ndarray) -> float:
-    return float(np.sort(similarity.max(axis=0))[-(similarity.shape[1] // 4 + 1) :].mean())
+def match(view: Reference, photograph: Query) -> Match:
+    cosines = signs(view.signs, photograph.tokens.shape[1]) @ photograph.tokens.T
+    own, other = view.colours, photograph.colours[cosines.argmax(axis=1)]
+    found = Match(
+        float(np.sort(cosines.max(axis=0))[-(cosines.shape[1] // 4 + 1) :].mean()),
+        colour.correlation(colour.lab(own).mean(axis=1), colour.lab(other).mean(axis=1), view.patch_weights),
+        colour.hue_distance(own.reshape(-1, 3), other.reshape(-1, 3), view.patch_weights.repeat(own.shape[1])),
+    )
+    side = float(np.ptp(view.corners, axis=0).max() + 1)
+    if not (aligned := keypoints.align(view.keypoints, photograph.keypoints, side)):
+        return found
+    pixels, box = photograph.picture.pixels, photograph.picture.box
+    whole, middle, seen = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
+    return found._replace(
+        verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * min(whole, middle),
+        # A view that reaches far beyond the box shows the object's surroundings too, and so has no shape to compare.
+        misshape=_misshape(view, pixels, aligned) if box and seen > 0.5 else 0.0,
+        hollow=max(whole - max(middle, 0), 0),
+        points=np.hstack([aligned.in_photograph / pixels.shape[1::-1], aligned.in_view / view.pixels.shape[1::-1]]),
+    )
 
 
-def _agreeing(here: np.ndarray, there: np.ndarray, tolerance: float) -> np.ndarray:
-    """The pairs of points that one plausible affine map explains."""
-    none = np.zeros(len(here), bool)
-    if len(here) < _FEWEST_PATCHES:
-        return none
-    affine, inliers = cv2.estimateAffine2D(here, there, ransacReprojThreshold=tolerance, maxIters=300)
-    if affine is None or not np.isfinite(affine).all():
-        return none
-    longer, shorter = np.linalg.svd(affine[:, :2], compute_uv=False)
-    return inliers.ravel() > 0 if np.linalg.det(affine[:, :2]) > 0.05 and longer < 3 * shorter else none
+def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray, scale: float) -> list[float]:
+    """How well the view and the warped photograph correlate, overall and in the middle, and how much they overlap."""
+    size = view.pixels.shape[1::-1]
+    warped, is_seen = (
+        cv2.warpAffine(one, affine, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        for one in (pixels, np.ones(pixels.shape[:2], np.uint8))
+    )
+    small = [max(1, round(scale * length)) for length in size]
+    *images, weights, overlap = (
+        cv2.resize(one, small, interpolation=cv2.INTER_AREA)
+        for one in (view.pixels, warped, view.weights, (is_seen * (view.weights > 0)).astype(np.float32))
+    )
+    if (kept := overlap > 0.9).sum() < _FEWEST_ALIGNED:
+        return [0.0, 0.0, 0.0]
+    own, other = map(colour.lab, images)
+    for one in (own, other):
+        one[..., 0] -= cv2.GaussianBlur(one[..., 0], (0, 0), _SHADING_BLUR)
+    whole, middle = (colour.correlation(own[kept], other[kept], weights[kept] ** power) for power in (1, _NARROWING))
+    return [whole, middle, float(is_seen[view.weights > 0].mean())]
+
+
+def _misshape(view: Reference, pixels: np.ndarray, aligned: Alignment) -> float:
+    """The view is taken as it is, or turned as the photograph shows it, whichever fits the box better."""
+    left, _, right = np.linalg.svd(aligned.affine[:, :2])
+    widths, heights = np.ptp([view.corners, view.corners @ (left @ right).T], axis=1).T + 1
+    return float(abs(np.log(widths / heights * pixels.shape[0] / pixels.shape[1])).min())
+
+
+def _places(box: np.ndarray, side: int) -> np.ndarray:
+    steps = (np.arange(side) + 0.5) / side
+    return (box[:2] + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * (box[2:] - box[:2])).astype("f4")
+
+
+def _pitch(places: np.ndarray) -> np.ndarray:
+    """The width and height of a patch, in shares of the image."""
+    return np.array([np.diff(np.unique(along)).min(initial=1) for along in places.T])
+
+
+def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(patches, samples, ...) values on a grid inside each patch."""
+    offsets = _places(np.concatenate([-_pitch(places), _pitch(places)]) / 2, _SAMPLES_A_SIDE)
+    points = ((places[:, None] + offsets) * image.shape[1::-1] - 0.5).astype(np.float32)
+    return cv2.remap(image, points[..., 0], points[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _outline(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A cut-out view's outline: what stands out from the backdrop, within the patches that were kept of it."""
+    kept, reach = np.zeros(pixels.shape[:2], np.uint8), _pitch(places) / 2
+    for corners in (np.stack([places - reach, places + reach], axis=1) * pixels.shape[1::-1]).astype(int).tolist():
+        cv2.rectangle(kept, corners[0], corners[1], 1, cv2.FILLED)
+    marked = outline(pixels) & (kept > 0)
+    return marked if 2 * marked.sum() > kept.sum() else kept > 0
+
+
+def _middle(height: int, width: int) -> np.ndarray:
+    """Weights for a view with no outline. Its object is near the middle, and its background must not decide."""
+    rows, columns = (((np.arange(length) + 0.5) / length - 0.5) / _MIDDLE_SPREAD for length in (height, width))
+    return np.exp(-(rows[:, None] ** 2 + columns**2) / 2).astype(np.float32)

@@ -54,7 +54,7 @@ class Pose(NamedTuple):
     """The best ``view`` of an object, its ``score``, and the (3, 3) ``rotation`` from object to camera."""
 
     score: float
-    view: int
+    view: View
     rotation: np.ndarray
 
 
@@ -118,7 +118,7 @@ class Templates:
         parts, quaternions, keys = [load(one) for one in stored], np.array([view.rotation for view in views]), [0]
         for place, quaternion in enumerate(quaternions):
             keys += [place] * is_apart(quaternion, quaternions[keys], _KEY_DEGREES)
-        self.views, self.keys = [view.id for view in views], np.array(keys)
+        self.views, self.keys = views, np.array(keys)
         self.rotations = Rotation.from_quat(np.roll(quaternions, -1, axis=1)).as_matrix()
         self.shares = np.stack([one["share"] for one in parts])
         seen = np.concatenate([signs(parts[key]["signs"][parts[key]["inside"]]) for key in keys])

@@ -1,72 +1,70 @@
-"""From both stages' measures to one score an object. docs/gallery.md says what the weights were chosen on."""
+"""Re-ranking: from the search's similarities and each view's match to one score an object.
 
-from statistics import fmean
+docs/gallery.md says what the weights were chosen on.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from discnn.gallery.encoder import Features
-from discnn.gallery.matching import Match, match, unpack
+from discnn.gallery.matching import Match
 from discnn.gallery.orientation import Pose
 from discnn.gallery.search import Hit
-from discnn.gallery.storage import Store, View
+from discnn.gallery.storage import View
 
-COMPARED = 5
-_FOUND_WEIGHT, _COVERED_WEIGHT, _POSE_WEIGHT = 5.0, 0.5, 5.0
-_PRINTED, _RIGID = (0.17, 0.13), (0.2, 0.3)  # a Match's sameness and rigid, from where each starts to count to in full
-_STRANGE, _FAMILIARITY_SLOPE = 1.1, 15.0
+SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
+_REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
+_PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT = 0.5, 0.3, 0.2, 5.0
+_UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
-class Candidate(NamedTuple):
-    """An object's ``score``, by its best ``view``. ``points`` are those of a ``Match``."""
+class Ranked(NamedTuple):
+    """An object's ``score``, and the ``view`` that earned it with its ``likeness`` and its ``match``."""
 
     view: View
     score: float
-    familiarity: float
-    points: np.ndarray
+    likeness: float
+    match: Match
     rotation: np.ndarray | None = None
 
 
-def rank(store: Store, nearest: list[list[Hit]], photograph: Features) -> list[Candidate]:
-    """The objects that the search found, best first.
-
-    Only a cut-out view can be looked for patch by patch, since most of a photograph is its background. An object that
-    has none is given the others' mean.
-    """
-    chosen = [max(hits, key=lambda hit: hit.is_cut_out) for hits in nearest]
-    views = [store.view_of_code(hit.row) for hit in chosen]
-    matches = [match(unpack(store.part(view.id, "patches"), photograph), photograph) for view in views]
-    cut_out = [one for one, view in zip(matches[:COMPARED], views, strict=False) if view.is_cut_out]
-    weight, usual = (_found_weight(cut_out), fmean(one.found for one in cut_out)) if cut_out else (0, 0)
-    candidates = []
-    for (hit, *_), view, one in zip(nearest, views, matches, strict=True):
-        score = hit.similarity + _COVERED_WEIGHT * one.covered + weight * (one.found if view.is_cut_out else usual)
-        familiarity = _FAMILIARITY_SLOPE * (hit.likeness + one.explained - _STRANGE)
-        candidates.append(Candidate(view, score, familiarity, one.points))
-    return _in_order(candidates)
+def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) -> list[Ranked]:
+    """The objects that the search found, each by the best of its nearest views, best first."""
+    least, matched, rest = nearest[0][0][0].similarity - _REACH, [], []
+    for place, views in enumerate(nearest):
+        if place < _ALWAYS_MATCHED or (place < SHORTLIST and views[0][0].similarity >= least):
+            matched.append(max((_scored(hit, view, match(view)) for hit, view in views), key=_score))
+        else:
+            rest.append(_scored(*views[0], _UNMATCHED))
+    return _in_order(matched, rest)
 
 
-def with_poses(store: Store, ranked: list[Candidate], poses: dict[str, Pose]) -> list[Candidate]:
+def _scored(hit: Hit, view: View, match: Match) -> Ranked:
+    gain = _PATCHES_WEIGHT * match.patches + _COLOUR_WEIGHT * match.colour + _VERIFIED_WEIGHT * match.verified
+    return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, match)
+
+
+def with_poses(ranked: list[Ranked], poses: dict[str, Pose]) -> list[Ranked]:
     """Rank the objects that have orientations again, by how well these fit. The best of them keeps the best's score."""
-    oriented = [one for one in ranked if one.view.object in poses]
+    if not (oriented := [one for one in ranked if one.view.object in poses]):
+        return ranked
     scores = np.array([one.score + _POSE_WEIGHT * poses[one.view.object].score for one in oriented])
     scores += oriented[0].score - scores.max()
     turned = {}
     for one, score in zip(oriented, scores.tolist(), strict=True):
         pose = poses[one.view.object]
-        turned[one.view.object] = Candidate(
-            store.view(pose.view), score, one.familiarity, np.empty((0, 4)), pose.rotation
-        )
-    return _in_order([turned.get(one.view.object, one) for one in ranked])
+        match = one.match if pose.view == one.view else one.match._replace(points=_UNMATCHED.points)
+        turned[one.view.object] = Ranked(pose.view, score, one.likeness, match, pose.rotation)
+    last = ranked.index(oriented[-1]) + 1
+    return _in_order([turned.get(one.view.object, one) for one in ranked[:last]], ranked[last:])
 
 
-def _in_order(candidates: list[Candidate]) -> list[Candidate]:
-    """Those after the first ``COMPARED`` stay behind them, so that listing more changes no answer."""
-    first, rest = (sorted(part, key=lambda one: -one.score) for part in (candidates[:COMPARED], candidates[COMPARED:]))
-    return first + [one._replace(score=min(one.score, first[-1].score)) for one in rest]
+def _in_order(compared: list[Ranked], rest: list[Ranked]) -> list[Ranked]:
+    """Those that were not compared stay behind those that were, so that listing more changes no answer."""
+    compared = sorted(compared, key=_score, reverse=True)
+    return compared + [one._replace(score=min(one.score, compared[-1].score)) for one in rest]
 
 
-def _found_weight(matches: list[Match]) -> float:
-    """Patches tell printed or rigid things apart, and mislead on fruit, of which no two have the same marks."""
-    signs = (fmean(one.sameness for one in matches), _PRINTED), (max(one.rigid for one in matches), _RIGID)
-    return _FOUND_WEIGHT * float(np.clip(max((value - start) / (full - start) for value, (start, full) in signs), 0, 1))
+def _score(candidate: Ranked) -> float:
+    return candidate.score

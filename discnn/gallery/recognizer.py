@@ -3,17 +3,24 @@
 import threading
 import zlib
 from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import TypeVar
 
-from discnn.gallery import orientation
-from discnn.gallery.encoder import Encoder
+from discnn.gallery import calibration, matching, orientation
+from discnn.gallery.answers import Answer, Candidate
+from discnn.gallery.confidence import confidence
+from discnn.gallery.encoder import Encoder, Features
 from discnn.gallery.orientation import Templates
-from discnn.gallery.ranking import COMPARED, Candidate, rank, with_poses
+from discnn.gallery.ranking import SHORTLIST, Ranked, rank, with_poses
 from discnn.gallery.search import MOST_EXACT, Index
 from discnn.gallery.sources import Picture
 from discnn.gallery.storage import CODES, DATABASE, MODEL, ORIENTING_MODEL, Store
 from pairs.errors import InputError
+from pairs.rotations import to_quaternions
 
-_MOST_TEMPLATES = 64  # objects
+_MOST_TEMPLATES, _MOST_ORIENTED = 64, 5  # objects
+T = TypeVar("T")
 
 
 class Recognizer:
@@ -30,14 +37,45 @@ class Recognizer:
         self._index: Index | None = None
         self._index_key: object = None
 
-    def candidates(self, store: Store, picture: Picture, k: int) -> list[Candidate]:
-        """At least the ``k`` best objects, if the gallery has so many."""
-        index, features = self.index(store), self.encoder(store)(picture)
-        ranked = rank(store, index.search(features.code, features.is_cut_out, max(k, COMPARED)), features)
-        names = [one.view.object for one in ranked[:COMPARED]]
-        if not (oriented := {name: own for name in names if (own := self.templates(store, name))}):
-            return ranked
-        return with_poses(store, ranked, orientation.estimate(self.orienting_encoder(store), picture, oriented))
+    def encoded(self, store: Store, pictures: Iterable[tuple[T, Picture]]) -> Iterator[tuple[T, Picture, Features]]:
+        """Pictures with their keys, each with what the model makes of it."""
+        self.index(store)  # refuses an empty gallery
+        return ((row, picture, self.encoder(store)(picture)) for row, picture in pictures)
+
+    def ranking(self, store: Store, picture: Picture, features: Features) -> Callable[[int, str | None], list[Ranked]]:
+        """A function that ranks at least ``k`` objects for a picture, as if the gallery were ``without`` one."""
+        index, query = self.index(store), matching.query(picture, features.middle, features.box)
+
+        @cache
+        def match(id: int, is_cut_out: bool) -> matching.Match:
+            view = matching.reference(store.part(id, "thumbnail"), store.part(id, "patches"), is_cut_out)
+            return matching.match(view, query)
+
+        def by_views(k: int, without: str | None = None) -> list[Ranked]:
+            found = index.search(features.code, features.is_cut_out, max(k, SHORTLIST) + 1)
+            nearest = [[(hit, store.view_of_code(hit.row)) for hit in hits] for hits in found]
+            others = [views for views in nearest if views[0][1].object != without]
+            return rank(others, lambda view: match(view.id, view.is_cut_out)) if others else []
+
+        names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]]
+        oriented = {name: own for name in names if (own := self.templates(store, name))}
+        poses = orientation.estimate(self.orienting_encoder(store), picture, oriented) if oriented else {}
+        return lambda k, without: with_poses(by_views(k, without), poses)
+
+    def answer(self, store: Store, ranked: list[Ranked], k: int, points: bool = False) -> Answer:
+        """The answer that a ranking gives at the gallery's threshold, with ``k`` candidates."""
+        best, (value, doubt) = ranked[0], confidence(ranked)
+        known = value >= calibration.threshold(store.setting("calibration"))
+        answer = Answer(object=best.view.object, category=best.view.category, known=known, confidence=value)
+        answer |= ({} if known else {"reason": doubt}) | {"candidates": []}
+        for view, score, _, match, _ in ranked[:k]:
+            matched = {"points": match.points.astype(float).round(4).tolist()} if points else {}
+            answer.candidates.append(
+                Candidate(object=view.object, score=round(score, 5), view=view.id, source=view.source, **matched)
+            )
+        if best.rotation is not None:
+            answer["rotation"] = to_quaternions(best.rotation[None])[0].round(6).tolist()
+        return answer
 
     def index(self, store: Store) -> Index:
         if store.is_empty:

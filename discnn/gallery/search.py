@@ -20,7 +20,11 @@ _PRIOR_VIEWS = 4  # the model's own centre counts as so many views, which steadi
 
 
 class Hit(NamedTuple):
-    """A view's ``row`` among the codes. ``likeness`` is a ``similarity`` that does not depend on the other views."""
+    """A view's ``row`` among the codes. ``likeness`` is a ``similarity`` that does not depend on the other views.
+
+    It is their cosine, rescaled so that 0 is what each has with unrelated generated images and 1 stays 1. That gives
+    it one scale for models whose embeddings crowd together, as SigLIP's do, and for those whose do not.
+    """
 
     row: int
     is_cut_out: bool
@@ -103,7 +107,8 @@ class Index:
             hits = []
             for place in np.sort(own[np.unique(owners[own, 2], return_index=True)[1]]):
                 row, _, kind = owners[place].tolist()
-                likeness = unit(self._codes[row] - self._centre) @ unit(code - self._centre)
+                unrelated = (self._codes[row] + code) @ self._centre / 2
+                likeness = (self._codes[row] @ code - unrelated) / max(1 - unrelated, 1e-6)
                 hits.append(Hit(row, bool(kind), float(similarities[place]), float(likeness)))
             found.append(hits)
         return found

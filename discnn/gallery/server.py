@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from discnn.gallery.api import MOST_CANDIDATES, Answer, Gallery
+from discnn.gallery.api import MOST_CANDIDATES, Gallery
 from discnn.gallery.sources import Picture, as_picture, printable
 from discnn.gallery.storage import transaction
 from pairs.errors import InputError
@@ -87,8 +87,8 @@ def create_app(gallery: Gallery) -> FastAPI:
     @app.post("/identify")
     async def identify(
         request: Request, k: Annotated[int, Query(ge=1, le=MOST_CANDIDATES)] = 5, points: bool = False
-    ) -> list[Answer]:
-        def answer(upload: UploadFile) -> Answer:
+    ) -> list[dict[str, Any]]:
+        def answer(upload: UploadFile) -> dict[str, Any]:
             [found] = gallery.identify(_picture(upload), k, points=points)
             candidates = [one | {"source": _file_name(one["source"])} for one in found["candidates"]]
             return found | {"path": upload.filename, "candidates": candidates}

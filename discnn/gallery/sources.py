@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,10 +29,11 @@ _FRAMES_A_VIDEO = 24
 
 
 class Picture(NamedTuple):
-    """uint8 RGB ``pixels``, and booleans that mark the object where the user gave a mask or transparency."""
+    """uint8 RGB ``pixels``, the user's ``mask`` of the object in them, and the ``box`` that they were cropped to."""
 
     pixels: np.ndarray
     mask: np.ndarray | None = None
+    box: images.Box | None = None
 
 
 def object_name(text: object) -> str:
@@ -115,6 +116,11 @@ def addresses(table: pd.DataFrame) -> list[dict[str, object]]:
     return found
 
 
+def place_of(address: Mapping[str, object]) -> str:
+    """One of ``addresses``, or an answer's, in words."""
+    return "  ".join([str(address["path"]), *(f"{key} {address[key]}" for key in ("frame", "box") if key in address)])
+
+
 def pictures(table: pd.DataFrame, title: str) -> Iterator[tuple[int, Picture]]:
     """Each readable row's place and picture. The others are left out with a warning, and none at all is an error."""
     paths, masks, cuts = table["path"].tolist(), column(table, "mask").tolist(), boxes(table)
@@ -126,7 +132,7 @@ def pictures(table: pd.DataFrame, title: str) -> Iterator[tuple[int, Picture]]:
             pixels, mask = thumbnail(opened(_LONGEST_SIDE // 2), _LONGEST_SIDE)
         if isinstance(masks[row], str):
             mask = np.asarray(Image.fromarray(images.read_mask(masks[row], cuts[row])).resize(pixels.shape[1::-1]))
-        return Picture(pixels, mask)
+        return Picture(pixels, mask, cuts[row])
 
     failures = []
     for row, picture in enumerate(each_image(title, table, read)):

@@ -21,12 +21,15 @@ import numpy as np
 from pairs.errors import InputError, some
 from pairs.io.files import check_version, is_hidden
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATABASE = "gallery.sqlite"
 CODES = "codes.f16"
 MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
 SECONDS_TO_WAIT = 30.0
 _WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
+# The labelled photographs of the calibration.
+_PHOTOGRAPHS = """create table photographs (
+    digest blob primary key, object text not null, category text, checksum integer not null, data blob not null)"""
 _SCHEMA = (
     "create table settings (json text not null, checksum integer not null)",
     f"insert into settings values ('{{}}', {zlib.crc32(b'{}')})",
@@ -41,6 +44,7 @@ _SCHEMA = (
     """create table parts (
         view integer not null references views on delete cascade, kind text not null, checksum integer not null,
         data blob not null, primary key (view, kind))""",
+    _PHOTOGRAPHS,
     f"pragma user_version = {FORMAT_VERSION}",
 )
 _SELECT_VIEWS = """select views.id, name, category, objects.checksum, source, is_cut_out, code, rotation, views.checksum
@@ -137,7 +141,10 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
         if not version:
             raise damaged(folder / DATABASE, "it holds no gallery") if (folder / CODES).exists() else absent
         check_version(folder / DATABASE, version, FORMAT_VERSION)
-        yield Store(folder, database)
+        store = Store(folder, database)
+        if version == 1:
+            store.migrate_from_1(write)
+        yield store
         database.execute("commit")
 
 
@@ -182,6 +189,16 @@ class Store:
         if text is None or zlib.crc32(text) != checksum:
             raise damaged(folder / DATABASE, "its settings")
         self._settings = json.loads(text)
+
+    def migrate_from_1(self, write: bool) -> None:
+        """Version 1 kept no photographs of a calibration, whose confidence was another, so its threshold is stale."""
+        if old := self.setting("calibration"):
+            threshold = old["fit"]["threshold"]
+            self._settings["calibration"] = {"precision": old["precision"], "threshold": threshold, "is_shown": False}
+        if write:
+            self.set("calibration", self.setting("calibration"))
+            self._run(_PHOTOGRAPHS)
+            self._run("pragma user_version = 2")
 
     def setting(self, name: str, default: Any = None) -> Any:
         return self._settings.get(name, default)
@@ -238,6 +255,9 @@ class Store:
         """(views, 3): the row of each code from ``start`` on, its object's number, and whether it is cut out."""
         rows = self._run("select code, object, is_cut_out from views where code >= ? order by code", [start])
         return np.fromiter(rows, np.dtype((np.int64, 3)))
+
+    def has_object(self, name: str) -> bool:
+        return self._run("select 1 from objects where name = ?", [name]).fetchone() is not None
 
     def has_view(self, object: str, digest: bytes) -> bool:
         query = "select 1 from views join objects on objects.id = views.object where name = ? and digest = ?"
@@ -297,6 +317,25 @@ class Store:
         self._count("changes")
         self._count("removals")
 
+    def keep_photograph(self, digest: bytes, object: str, category: str | None, data: bytes) -> None:
+        """Keep a labelled photograph of the calibration, unless this picture is kept already."""
+        values = [digest, object, category, zlib.crc32(data, _checksum(object, category)), data]
+        self._run("insert or ignore into photographs values (?, ?, ?, ?, ?)", values)
+
+    def photographs(self) -> list[tuple[bytes, str, str | None]]:
+        """The digest, object and category of each kept photograph."""
+        return self._run("select digest, object, category from photographs order by rowid").fetchall()
+
+    def photograph(self, digest: bytes) -> bytes:
+        query = "select object, category, checksum, cast(data as blob) from photographs where digest = ?"
+        row = self._run(query, [digest]).fetchone()
+        if not row or zlib.crc32(row[3] or b"", _checksum(*row[:2])) != row[2]:
+            raise damaged(self.folder / DATABASE, "a photograph of its calibration")
+        return row[3]
+
+    def forget_photographs(self) -> None:
+        self._run("delete from photographs")
+
     def _count(self, name: str) -> None:
         self.set(name, self.setting(name, 0) + 1)
 
@@ -346,9 +385,11 @@ class Store:
             raise InputError(f"Cannot write {self.folder / name} ({error.strerror}). Nothing was added.") from None
 
     def copy_records(self, target: Path) -> None:
-        """Write this state of the database to a new file."""
+        """Write this state of the database to a new file, without the photographs of its calibration."""
         try:
             with closing(sqlite3.connect(target)) as copy:
                 self._run("select 1").connection.backup(copy)
+                if copy.execute("pragma user_version").fetchone()[0] > 1:
+                    copy.executescript("delete from photographs; vacuum")
         except sqlite3.OperationalError as error:
             raise OSError(errno.EIO, str(error), str(target)) from None

@@ -12,6 +12,7 @@ from eval.commands.output import show
 from pairs.errors import InputError
 
 if TYPE_CHECKING:
+    from discnn.gallery.answers import Answer
     from discnn.gallery.api import Gallery
 
 GalleryFolder = Annotated[Path, Argument(metavar="GALLERY", help="A gallery's folder.")]
@@ -39,7 +40,7 @@ def add(
     columns: Columns = None,
     as_json: Json = False,
 ) -> None:
-    """Add views of objects, and make the gallery if it is new."""
+    """Add objects from images, videos or meshes, and make the gallery if it is new."""
     from discnn.gallery.api import Gallery
     from discnn.gallery.storage import undone_on_failure
 
@@ -51,7 +52,9 @@ def add(
 
 
 @app.command()
-def remove(gallery: GalleryFolder, objects: Annotated[list[str], Argument(metavar="OBJECT...")]) -> None:
+def remove(
+    gallery: GalleryFolder, objects: Annotated[list[str], Argument(metavar="OBJECT...", help="The objects' names.")]
+) -> None:
     """Remove objects with all their views."""
     opened = open_gallery(gallery)
     opened.remove(*objects)
@@ -69,15 +72,14 @@ def calibrate(
     gallery: GalleryFolder,
     photos: Annotated[Path, Argument(help="Labelled photographs: object/*.jpg, or a manifest.")],
     precision: Annotated[float, Option(help="The share of known answers that are to be right.")] = 0.98,
+    force: Annotated[bool, Option("--force", help="Keep a threshold even if it answers under a tenth.")] = False,
     format: Format = None,
     columns: Columns = None,
     as_json: Json = False,
 ) -> None:
-    """Fit known and confidence to labelled photographs. It adds no views."""
-    from discnn.gallery.sources import read_labelled
-
-    opened = open_gallery(gallery)
-    show(opened.calibrate(read_labelled(photos, format=format, columns=columns or ()), precision), as_json)
+    """Set the threshold of known from labelled photographs, so that a precision holds."""
+    fitted = open_gallery(gallery).calibrate(photos, precision, force=force, format=format, columns=columns or ())
+    show(fitted if as_json else _plain(fitted), as_json)
 
 
 def identify(
@@ -110,7 +112,7 @@ def serve(
         list[str] | None, Option(metavar="NAME", help="Another name that clients use, such as a proxy's. Repeatable.")
     ] = None,
 ) -> None:
-    """Answer photographs over HTTP, and on a page in the browser. It never changes the gallery."""
+    """Serve identify over HTTP, with a page for the browser."""
     from discnn.gallery.server import serve
 
     serve(open_gallery(gallery), host, port, allow_host or ())
@@ -118,25 +120,36 @@ def serve(
 
 def evaluate(gallery: Path, photos: Path | None, out: Path | None, as_json: bool, **reading: Any) -> None:
     """The gallery's half of ``discnn evaluate``."""
-    from eval.gallery.evaluate import evaluate
-
     if photos is None:
         raise InputError(f"A gallery is scored on labelled photographs: discnn evaluate {gallery} PHOTOS")
-    scores = evaluate(open_gallery(gallery), photos, out, **reading)
+    if out is None:
+        scores: dict[str, Any] = open_gallery(gallery).evaluate(photos, **reading)
+    else:
+        from eval.gallery.evaluation_page import evaluate_with_page
+
+        scores = evaluate_with_page(open_gallery(gallery), photos, out, **reading)
     if not as_json:
-        for key, (low, high) in scores.pop("intervals").items():
+        for key, (low, high) in scores["intervals"].items():
             scores[key] = f"{scores[key]:.4f}  (95%: {low:.4f} to {high:.4f})"
-        scores = {key: value for key, value in scores.items() if value is not None} | ({"page": out} if out else {})
+        scores = _plain(scores | {"intervals": None, "calibrations": None, "page": out})
     show(scores, as_json)
 
 
-def show_identified(answers: list[dict[str, Any]], as_json: bool) -> None:
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    names = {"strangers": "of_unknown_objects"}
+    return {names.get(key, key): value for key, value in values.items() if value not in (None, [])}
+
+
+def show_identified(answers: list["Answer"], as_json: bool) -> None:
+    from discnn.gallery.sources import place_of, printable
+
     if as_json:
         print(json.dumps(answers, indent=2))
         return
     for answer in answers:
-        words = [answer["path"], *(f"{key} {answer[key]}" for key in ("frame", "box") if key in answer)]
-        words += [answer["object"] if answer["known"] else f"unknown (nearest: {answer['object']})"]
-        words += [f"{answer['confidence']:.1%}"]
-        words += ["rotation " + " ".join(f"{part:.3f}" for part in answer["rotation"])] if "rotation" in answer else []
-        print("  ".join(words).encode(errors="backslashreplace").decode())
+        words = [place_of(answer), answer.object, f"{answer.confidence:.1%}"]
+        if not answer.known:
+            words[1:] = [f"unknown: {answer.reason}", f"(nearest: {answer.object}, {answer.confidence:.1%})"]
+        elif answer.rotation:
+            words += ["rotation " + " ".join(f"{part:.3f}" for part in answer.rotation)]
+        print(printable("  ".join(words)))

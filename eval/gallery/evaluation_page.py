@@ -8,19 +8,20 @@ import pandas as pd
 
 from discnn.gallery import sources
 from discnn.gallery.api import Gallery
-from discnn.gallery.calibration import fewest_photographs
+from discnn.gallery.evaluation import Evaluation
 from discnn.metrics.intervals import Metric
 from eval.gallery import findings, tiles
 from eval.report.page import write_page
+from pairs.io.files import check_output
 from pairs.manifest import image_names
 from pairs.rotations import orientations, to_quaternions
 
 MEANINGS = {
-    "object_accuracy": ("Named rightly", "The best guess is the object, whether or not it was answered."),
-    "object_top5": ("In the top 5", "One of five candidates is the object."),
-    "answered": ("Answered", "The gallery was sure enough to call it known."),
-    "answered_precision": ("Right when answered", "Of those it called known, the share that is right."),
-    "unknown_refused": ("Strangers refused", "An object that is not in the gallery was called unknown."),
+    "object_accuracy": ("Top-1", "The best guess is the object, whether or not it was answered."),
+    "object_top5": ("Top-5", "One of five candidates is the object."),
+    "answered": ("Answered", "Of the photographs of its objects, the share that it called known."),
+    "answered_precision": ("Right when answered", "Of all that it called known, unknown objects included."),
+    "unknown_refused": ("Unknown refused", "An object that is not in the gallery was called unknown."),
     "orientation_median_degrees": ("Orientation error", "The median angle, where the object is right."),
     "orientation_within_10": ("Within 10°", "The object is right, and its rotation less than 10° off."),
     "orientation_within_20": ("Within 20°", "The object is right, and its rotation less than 20° off."),
@@ -28,14 +29,25 @@ MEANINGS = {
 # These bound the page's size, however many photographs there are.
 _CONFUSIONS, _EXAMPLES, _WEAK_OBJECTS, _DUPLICATES, _TURNED, _CURVE_POINTS = 8, 2, 8, 12, 200, 400
 _MOST_SEARCHED = 2000
-_PRECISIONS = (0.9, 0.95, 0.98, 0.99)
+_UNREADABLE = 50
 
 
-def write_evaluation_page(
-    target: Path, gallery: Gallery, answers: pd.DataFrame, metrics: dict[str, Metric], source: str
-) -> None:
-    """``answers`` and ``metrics`` come from ``scores``. ``source`` names the photographs, as a command takes them."""
+def evaluate_with_page(gallery: Gallery, photographs: Path | pd.DataFrame, page: Path, **reading: Any) -> Evaluation:
+    """Score as ``Gallery.evaluate`` does, and write a page."""
+    check_output(page, ".html", mark=b"<title>Gallery: ")
+    scores = gallery.evaluate(photographs, **reading)
+    source = ["PHOTOS" if isinstance(photographs, pd.DataFrame) else str(photographs.absolute())]
+    source += [f"--column={one}" for one in reading.get("columns", ())]
+    write(page, gallery, scores, source + ([f"--format={reading['format']}"] if reading.get("format") else []))
+    return scores
+
+
+def write(target: Path, gallery: Gallery, scores: Evaluation, source: list[str]) -> None:
+    """``source`` names the photographs, in the words that a command takes."""
+    answers, metrics = scores.answers, scores.metrics
     about, own = gallery.summary(), answers[answers["in_gallery"]]
+    fits = {precision: fit for precision, fit in scores["calibrations"].items() if "refusal" not in fit}
+    offered = max(fits, key=lambda precision: (float(precision) <= 0.98, precision), default=None)
     confusions, weak = findings.confusions(answers), findings.weak_objects(answers)
     worst = confusions.groupby("in_gallery").head(_CONFUSIONS)
     worst = worst.assign(rows=[rows[:_EXAMPLES] for rows in worst["rows"]])
@@ -52,9 +64,11 @@ def write_evaluation_page(
         name=gallery.folder.name,
         about=about,
         folder=shlex.quote(str(gallery.folder)),
-        source=shlex.quote(source),
+        source=shlex.join(source),
         own=len(own),
-        strangers=len(answers) - len(own),
+        unknown=scores["strangers"],
+        unreadable=scores["unreadable"][:_UNREADABLE],
+        unreadable_count=len(scores["unreadable"]),
         photographed=len(photographed),
         are_views=bool(own["is_view"].any()),
         headlines={key: _headline(key, metrics[key]) for key in MEANINGS if key in metrics},
@@ -71,7 +85,9 @@ def write_evaluation_page(
         duplicates=duplicates[:_DUPLICATES],
         searched_all=searched is None,
         curve=_curve(findings.trade_off(answers), metrics) if len(own) else None,
-        fewest=fewest_photographs(0.98),
+        calibrations=scores["calibrations"],
+        offered=offered,
+        could_answer_more=bool(offered and fits[offered]["answered"] > scores["answered"]),
         far_off=int((turned["degrees"] >= 20).sum()),
         turned_count=len(turned),
         turned=_turned(gallery, some_turned),
@@ -86,7 +102,7 @@ def _headline(key: str, metric: Metric) -> dict[str, str | None]:
 
 def _photographs(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
     pictures, named = tiles.photographs(rows), rows.assign(name=image_names(rows) if len(rows) else None)
-    columns = named[["name", "known", "confidence"]].to_dict("index")
+    columns = named[["name", "known", "confidence", "reason"]].to_dict("index")
     return {row: one | {"picture": pictures.get(row)} for row, one in columns.items()}
 
 
@@ -123,14 +139,12 @@ def _weak_object(gallery: Gallery, answers: pd.DataFrame, found: dict[str, Any])
 
 
 def _curve(trade_off: pd.DataFrame, metrics: dict[str, Metric]) -> dict[str, Any]:
-    reached = {wanted: trade_off[trade_off["precision"] >= wanted].tail(1) for wanted in _PRECISIONS}
     lowest = trade_off["precision"][trade_off["answered"] >= 0.1].min()
     keys = ("answered", "answered_precision", "unknown_refused")
     return {
         "points": findings.spread(trade_off, _CURVE_POINTS).to_dict("records"),
-        "floor": next(floor for floor in (0.9, 0.8, 0.5, 0.0) if floor <= lowest),
+        "floor": next(floor for floor in (0.9, 0.8, 0.5, 0.0) if floor <= lowest or not floor),
         "now": [metrics[key].value if key in metrics else None for key in keys],
-        "reached": {wanted: next(iter(rows.to_dict("records")), None) for wanted, rows in reached.items()},
     }
 
 

@@ -1,4 +1,4 @@
-"""What goes wrong in the answers that ``scores.ask`` gives. Each finding is a table, the worst first."""
+"""What goes wrong in the answers of an ``Evaluation``. Each finding is a table, the worst first."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ import pandas as pd
 def confusions(answers: pd.DataFrame) -> pd.DataFrame:
     """For each ``object`` and wrong ``guess``: the ``rows``, surest first, their ``count``, and how many are known.
 
-    A stranger's guess counts only where it was not refused.
+    The guess for an unknown object counts only where it was not refused.
     """
     wrong = answers[~answers["right"] & (answers["in_gallery"] | answers["known"])]
     groups = wrong.sort_values("confidence", ascending=False).reset_index().groupby(["in_gallery", "object", "guess"])
@@ -29,17 +29,16 @@ def weak_objects(answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def trade_off(answers: pd.DataFrame) -> pd.DataFrame:
-    """For each ``threshold`` of confidence, from high to low: ``answered``, ``precision`` and strangers ``refused``."""
-    own, strangers = answers[answers["in_gallery"]], np.sort(answers["confidence"][~answers["in_gallery"]])
-    so_far = own.groupby("confidence")["right"].agg(["size", "sum"])[::-1].cumsum()
-    return pd.DataFrame(
-        {
-            "threshold": so_far.index,
-            "answered": so_far["size"] / len(own),
-            "precision": so_far["sum"] / so_far["size"],
-            "refused": np.searchsorted(strangers, so_far.index) / (len(strangers) or np.nan),
-        }
-    ).reset_index(drop=True)
+    """For each ``threshold`` of confidence, from high to low: the share ``answered``, and the ``precision``.
+
+    A name for an unknown object counts as a wrong answer.
+    """
+    so_far = answers.assign(named=1).groupby("confidence")[["named", "in_gallery", "right"]].sum()[::-1].cumsum()
+    shares = {
+        "answered": so_far["in_gallery"] / answers["in_gallery"].sum(),
+        "precision": so_far["right"] / so_far["named"],
+    }
+    return pd.DataFrame(shares).reset_index(names="threshold")
 
 
 def spread(table: pd.DataFrame, most: int) -> pd.DataFrame:

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from discnn.gallery.api import Answer, Gallery
-from discnn.gallery.sources import read_photographs
+from discnn.gallery.answers import Answer
+from discnn.gallery.api import Gallery
+from discnn.gallery.sources import addresses, place_of, read_photographs
 from eval.gallery import tiles
 from eval.report.page import write_page
 from pairs.io.files import check_output
@@ -22,19 +23,22 @@ def identify_with_page(gallery: Gallery, images: Iterable[Path | pd.DataFrame], 
     check_output(page, ".html", mark=b"<title>Identified: ")
     answers: list[Answer] = []
     kept: list[tuple[float, int, tiles.Photograph, list]] = []
-    for source in images:
-        for _, picture, answer in gallery.identify_rows(read_photographs(source), k, points=True):
-            points = [candidate.pop("points") for candidate in answer["candidates"]][:_MOST_CANDIDATES]
-            heapq.heappush(kept, (-answer["confidence"], len(answers), tiles.photograph(picture.pixels), points))
-            if len(kept) > MOST_PHOTOGRAPHS:
-                heapq.heappop(kept)
-            answers.append(answer)
+    asked = [read_photographs(source) for source in images]
+    for picture, answer in gallery.identify_each(asked, k, points=True):
+        points = [candidate.pop("points") for candidate in answer.candidates][:_MOST_CANDIDATES]
+        heapq.heappush(kept, (-answer.confidence, len(answers), tiles.photograph(picture.pixels), points))
+        if len(kept) > MOST_PHOTOGRAPHS:
+            heapq.heappop(kept)
+        answers.append(answer)
+    answered = set(map(place_of, answers))
+    places = (place_of(address) for table in asked for address in addresses(table))
     write_page(
         page,
         "gallery_identify.html",
         name=gallery.folder.name,
         about=gallery.summary(),
         count=len(answers),
+        unreadable=[place for place in places if place not in answered],
         known=sum(answer["known"] for answer in answers),
         answers=[_shown(answers[at], small, points) for _, at, small, points in sorted(kept, key=lambda one: one[1])],
         views=tiles.ViewPictures(gallery),
@@ -46,6 +50,6 @@ def identify_with_page(gallery: Gallery, images: Iterable[Path | pd.DataFrame], 
 def _shown(answer: Answer, picture: tiles.Photograph, points: list) -> dict[str, Any]:
     return answer | {
         "picture": picture,
-        "axes": tiles.axes(answer.get("rotation")),
+        "axes": tiles.axes(answer.rotation if answer.known else None),
         "candidates": [one | {"points": own} for one, own in zip(answer["candidates"], points, strict=False)],
     }

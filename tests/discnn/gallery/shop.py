@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from discnn.gallery.api import Gallery
+from discnn.gallery.storage import transaction
 from tests.toys import save
 
 STORED = Path(__file__).parent / "v1"
@@ -52,6 +53,12 @@ def new_gallery(folder, seeds=()):
     for seed in seeds:
         gallery.add(studio(seed), f"p{seed}")
     return gallery
+
+
+def embeddings(gallery):
+    """The stored embeddings, in rows that views name."""
+    with transaction(gallery.folder) as store:
+        return store.codes().astype(float)
 
 
 def state(folder):

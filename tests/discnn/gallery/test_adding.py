@@ -16,7 +16,7 @@ from discnn.gallery.api import Gallery
 from discnn.gallery.encoder import Encoder, unit
 from discnn.gallery.storage import MODEL
 from pairs.errors import InputError
-from tests.discnn.gallery.shop import label, photograph, state, studio, studio_folder
+from tests.discnn.gallery.shop import embeddings, label, photograph, state, studio, studio_folder
 from tests.toys import film, save
 
 
@@ -60,7 +60,7 @@ def test_a_marked_object_is_cut_out_of_its_background(blank, tmp_path, marked_by
         save(tmp_path / "in/p0_mask.png", mask)
     assert blank.add(tmp_path / "in")["added"] == 1
     blank.add(studio(0), "the same on white")
-    first, second = blank.codes()[[view.code for view in blank.views()]].astype(float)
+    first, second = embeddings(blank)[[view.code for view in blank.views()]]
     assert blank.views("p0")[0].is_cut_out and first @ second > 0.999
 
 

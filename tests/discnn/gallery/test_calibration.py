@@ -1,66 +1,146 @@
+import json
+import shutil
+
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.special import expit
 
-from discnn.gallery import calibration
+from discnn.gallery import calibration, labelled
 from discnn.gallery.api import Gallery
+from discnn.gallery.confidence import DEFAULT_THRESHOLD
+from discnn.gallery.storage import transaction
 from pairs.errors import InputError
 from tests.discnn.gallery.shop import new_gallery, photograph, photograph_folder, state, studio, studio_folder
+from tests.toys import save
 
 
-def drawn(rng, count):
-    familiarity, margin = rng.normal(3, 1, count), rng.exponential(0.15, count)
-    return familiarity, margin, rng.random(count) < expit(25 * margin - 1)
+def answers(confidence, right, in_gallery=True, without=np.nan):
+    columns = {"confidence": confidence, "right": right, "in_gallery": in_gallery, "confidence_without": without}
+    return pd.DataFrame(columns)
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 1000), st.sampled_from([0.9, 0.95, 0.98]))
-def test_a_fit_keeps_its_precision_on_new_answers_and_answers_nearly_all_that_it_could(seed, precision):
-    rng = np.random.default_rng(seed)
-    fitted, (familiarity, margin, right) = calibration.fit(*drawn(rng, 3000), precision), drawn(rng, 50_000)
-    known = fitted.confidence(familiarity, margin) >= fitted.threshold
-    most = (np.cumsum(right[np.argsort(-margin)]) >= precision * np.arange(1, 50_001)).mean()
-    assert right[known].mean() == pytest.approx(precision, abs=0.02) and known.mean() > most - 0.12
+def threshold_or_none(table, precision):
+    try:
+        return calibration.fit(table, precision, 0).threshold
+    except InputError:
+        return None
 
 
-@pytest.mark.parametrize("seeds", [[0], [0, 1]])
-def test_a_gallery_of_one_or_two_objects_is_surer_of_its_own(tmp_path, seeds):
-    gallery = new_gallery(tmp_path / "small", seeds)
-    own = gallery.identify([photograph(seed, shot) for seed in seeds for shot in range(3)])
-    others = gallery.identify(map(photograph, range(10, 20)))
-    assert all(one["known"] for one in own) and len(own[0]["candidates"]) == len(seeds)
-    assert min(one["confidence"] for one in own) > max(one["confidence"] for one in others)
+@pytest.mark.parametrize(("precision", "count"), [(0.8, 50), (0.9, 100), (0.9, 2000), (0.98, 600)])
+def test_a_precision_that_no_threshold_has_is_granted_in_under_a_tenth_of_the_draws(precision, count):
+    """The hardest case for the bound: every threshold falls just short."""
+    rng = np.random.default_rng(0)
+    draws = (answers(rng.uniform(0.7, 1, count), rng.random(count) < precision - 0.001) for _ in range(200))
+    assert np.mean([threshold_or_none(one, precision) is not None for one in draws]) < 0.14  # two standard errors over
 
 
-def test_calibrating_refuses_strangers_and_adds_no_views(shop, tmp_path):
-    views = shop.views()
-    fitted = shop.calibrate(photograph_folder(tmp_path / "photos", range(12), range(5)), 0.95)
-    assert (fitted["photographs"], fitted["strangers"]) == (60, 40) and fitted["precision"] >= 0.95
-    known = [one["known"] for one in Gallery(shop.folder).identify(photograph(seed, 9) for seed in range(24))]
-    assert sum(known[:4]) >= 3 and sum(known[4:]) <= 3 and shop.views() == views
+@pytest.mark.parametrize("precision", [0.9, 0.95, 0.98])
+def test_a_fit_keeps_its_precision_on_new_answers_and_answers_most_of_what_it_could(precision):
+    def drawn(count):
+        confidence = rng.uniform(0.7, 1, count)
+        return answers(confidence, rng.random(count) < expit(50 * (confidence - 0.74)))
+
+    rng = np.random.default_rng(1)
+    new = drawn(100_000).sort_values("confidence", ascending=False)
+    most = (new["right"].expanding().mean() >= precision).mean()
+    known = [new["confidence"] >= calibration.fit(drawn(1500), precision).threshold for _ in range(10)]
+    assert all(new["right"][one].mean() >= precision for one in known) and np.mean(known) > 0.85 * most
 
 
-def test_too_few_photographs_change_nothing_and_the_views_do_not_count(shop, tmp_path):
-    before = state(shop.folder)
-    with pytest.raises(InputError, match=r"8 photographs are too few .* at least 50"):
-        shop.calibrate(photograph_folder(tmp_path / "photos", range(4), range(2)))
-    with pytest.raises(InputError, match="0 photographs are too few"):
+def test_the_fewest_photographs_are_near_the_rule_of_three():
+    assert [calibration.fewest_photographs(one) for one in (0.9, 0.95, 0.98, 0.99)] == [29, 60, 151, 303]
+
+
+def test_the_threshold_falls_only_as_far_as_unknown_objects_stay_refused():
+    own, unknown = answers(np.linspace(0.1, 0.9, 201), True), answers(np.full(70, 0.3), False, False)
+    assert calibration.fit(own, 0.9).threshold == DEFAULT_THRESHOLD
+    assert calibration.fit(pd.concat([own, unknown[:20]]), 0.9).threshold == DEFAULT_THRESHOLD
+    assert 0.3 < calibration.fit(pd.concat([own, unknown]), 0.9).threshold < 0.31
+    # The gallery's own objects would pass for each other, so a lookalike that it lacks would too.
+    assert 0.5 < calibration.fit(pd.concat([own.assign(confidence_without=0.5), unknown]), 0.9).threshold < 0.51
+
+
+def test_a_fit_that_answers_almost_nothing_is_kept_only_if_asked():
+    table = answers(np.linspace(1, 0.7, 500), np.arange(500) < 35)
+    with pytest.raises(InputError, match=r"only 7\.0% .* --force"):
+        calibration.fit(table, 0.9)
+    assert calibration.fit(table, 0.9, 0).answered == 0.07
+    with pytest.raises(InputError, match=r"at any threshold.* --precision 0\.9, which these do show"):
+        calibration.fit(table, 0.98, 0)
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """A calibrated gallery of four products and the first one's near twin, with its photographs."""
+    folder = tmp_path_factory.mktemp("twins")
+    gallery, photographs = (
+        new_gallery(folder / "shop", range(4)),
+        photograph_folder(folder / "photos", range(5), range(10)),
+    )
+    gallery.add(twin(studio(0)), "twin")
+    for shot in range(10):
+        save(photographs / f"twin/{shot}.png", twin(photograph(0, shot)))
+    scores = gallery.evaluate(photographs)
+    return gallery, photographs, scores, gallery.calibrate(photographs, 0.9)
+
+
+def twin(pixels):
+    """With one block of its print in another colour."""
+    pixels, middle = pixels.copy(), len(pixels) // 2
+    pixels[middle : middle + 20, middle : middle + 20, 0] = 230 - pixels[middle + 10, middle + 10, 0]
+    return pixels
+
+
+def test_evaluate_foretells_calibrate_and_then_measures_the_same(twins):
+    gallery, photographs, before, fitted = twins
+    assert fitted == {"photographs": 60, "strangers": 10, **before["calibrations"]["0.9"]}
+    after = Gallery(gallery.folder).evaluate(photographs)
+    assert (after["answered"], after["answered_precision"]) == (fitted["answered"], fitted["precision"])
+    assert len(gallery.views()) == 5 and gallery.summary()["calibration"] == "current"
+    with pytest.raises(InputError) as refusal:
+        gallery.calibrate(photographs, 0.98)
+    assert str(refusal.value).startswith(before["calibrations"]["0.98"]["refusal"])
+
+
+def test_a_change_refits_from_the_kept_photographs(twins, tmp_path, capsys):
+    gallery = Gallery(shutil.copytree(twins[0].folder, tmp_path / "shop"))
+    uncalibrated = new_gallery(tmp_path / "plain", range(4))
+    gallery.remove("twin")
+    assert (
+        uncalibrated.evaluate(twins[1])["answered_precision"] < 0.85 <= gallery.evaluate(twins[1])["answered_precision"]
+    )
+    gallery.add(twin(studio(0)), "twin")
+    assert gallery.summary()["calibration"] == "current"
+    assert gallery.evaluate(twins[1])["answered"] == pytest.approx(twins[3]["answered"], abs=0.1)
+
+
+def test_an_export_leaves_the_photographs_out_and_a_change_there_makes_it_stale(twins, tmp_path, capsys):
+    twins[0].export(tmp_path / "copy")
+    copy = Gallery(tmp_path / "copy")
+    with transaction(copy.folder) as store:
+        assert store.photographs() == [] and copy.summary()["calibration"] == "current"
+    copy.remove("p3")
+    copy.identify([photograph(0), photograph(1)])
+    assert copy.summary()["calibration"] == "stale" and "".join(capsys.readouterr()).count("stale") == 1
+
+
+def test_refusals_change_nothing_and_neither_views_nor_copies_count(shop, tmp_path, command, monkeypatch):
+    before, photographs = state(shop.folder), photograph_folder(tmp_path / "photos", range(4), range(2))
+    for file in list(photographs.rglob("*.png")):
+        shutil.copy(file, file.with_stem(f"{file.stem}0"))
+    with pytest.raises(InputError, match=r"^8 photographs are too few .* at least 151"):
+        shop.calibrate(photographs)
+    with pytest.raises(InputError, match=r"^0 photographs are too few"):
         shop.calibrate(studio_folder(tmp_path / "studio", range(4)), 0.5)
     with pytest.raises(InputError, match="--precision"):
-        shop.calibrate(tmp_path / "photos", 98)
+        shop.calibrate(photographs, 98)
     with pytest.raises(InputError, match="No photograph was named rightly"):
-        shop.calibrate(photograph_folder(tmp_path / "others", [8, 9], range(2)), 0.5)
+        shop.calibrate(photograph_folder(tmp_path / "others", [8, 9], range(3)), 0.5)
+    monkeypatch.setattr(labelled, "MOST_KEPT", 15)
+    with pytest.raises(InputError, match="Give up to 15"):
+        shop.calibrate(photographs, 0.5)
     assert state(shop.folder) == before
-
-
-@pytest.mark.parametrize("change", [lambda shop: shop.add(studio(5), "p5"), lambda shop: shop.remove("p3")])
-def test_a_later_change_makes_the_fit_stale(shop, tmp_path, capsys, change):
-    shop.calibrate(photograph_folder(tmp_path / "photos", range(4), range(3)), 0.9)
-    assert "too few to be sure" in "".join(capsys.readouterr())
-    shop.add(studio(0), "p0")  # no change, since it is there already
-    assert shop.summary()["calibration"] == "current"
-    change(shop)
-    shop.identify([photograph(0), photograph(1)])
-    assert shop.summary()["calibration"] == "stale" and "".join(capsys.readouterr()).count("stale:") == 1
+    monkeypatch.undo()
+    code, out, _ = command("gallery", "calibrate", shop.folder, photographs, "--precision", 0.5, "--json")
+    assert code == 0 and json.loads(out)["photographs"] == 8

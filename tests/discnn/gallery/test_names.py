@@ -10,7 +10,7 @@ import pytest
 
 from discnn.gallery import meshes
 from pairs.errors import InputError
-from tests.discnn.gallery.shop import label, photograph, state, studio
+from tests.discnn.gallery.shop import embeddings, label, photograph, state, studio
 from tests.toys import film, save
 
 
@@ -44,7 +44,7 @@ def test_adding_again_neither_renames_nor_doubles(blank, first):
     make("studio/red/cup/0.png", "studio/blue/cup/1.png", first=1)
     assert blank.add("studio")["new_objects"] == ["blue/cup"]
     assert blank.add("studio")["already_there"] == 3 and held(blank) == {"blue/cup": 1, "cup": 2}
-    assert blank.read_labelled("studio")["object"].tolist() == ["blue/cup", "cup", "cup"]
+    assert blank.evaluate("studio").answers["object"].tolist() == ["blue/cup", "cup", "cup"]
 
 
 def test_names_that_an_earlier_release_derived_stay(blank, capsys):
@@ -96,7 +96,7 @@ def test_near_misses_are_one_name(blank, stored, typed):
     blank.add(studio(0), stored)
     assert blank.add(studio(1), typed)["extended_objects"] == [stored] and len(blank.views(typed)) == 2
     save(Path(f"photos/{typed}/1.png"), photograph(0))
-    assert blank.read_labelled("photos")[["object", "in_gallery"]].to_numpy().tolist() == [[stored, True]]
+    assert blank.evaluate("photos").answers[["object", "in_gallery"]].to_numpy().tolist() == [[stored, True]]
     blank.remove(typed)
     assert not blank.objects()
 
@@ -154,7 +154,7 @@ def test_a_mask_that_is_supplied_or_corrected_later_counts(blank):
         save(Path("in/p_mask.png"), np.tile((np.arange(160) // 80 == half) * np.uint8(255), (80, 1)))
         assert blank.add("in")["replaced"] == 1 and blank.add("in/p.png")["already_there"] == 1
         [masked], [alone] = blank.views("p"), blank.views(name)
-        assert blank.codes()[masked.code].astype(float) @ blank.codes()[alone.code] > 0.999
+        assert embeddings(blank)[masked.code] @ embeddings(blank)[alone.code] > 0.999
 
 
 def test_a_mesh_with_another_up_axis_loses_its_old_views(blank, monkeypatch):

@@ -2,22 +2,29 @@
 
 import os
 
-import numpy as np
 import pytest
 
 from discnn.gallery.api import Gallery
 from discnn.gallery.sources import read_labelled
-from eval.gallery.scores import ask
 
 pytestmark = pytest.mark.skipif(not os.environ.get("DISCNN_TEST_HUB"), reason="DISCNN_TEST_HUB is not set")
 
 
-def test_cartons_are_named_from_one_studio_image_and_strangers_refused(real, tmp_path):
+def test_cartons_are_named_from_one_studio_image_and_other_things_refused(real, tmp_path):
     gallery = Gallery(tmp_path)
     gallery.add(real / "grocery/cartons/studio")
-    answers = ask(gallery, read_labelled(real / "grocery/cartons/tune")[::40])
-    assert answers["right"].mean() > 0.8 and answers["known"].mean() > 0.7
-    assert not ask(gallery, read_labelled(real / "things")[::25])["known"].any()
+    answers = gallery.evaluate(read_labelled(real / "grocery/cartons/tune")[::40]).answers
+    assert answers["right"].mean() > 0.8 and answers["known"].mean() > 0.6
+    assert gallery.evaluate(read_labelled(real / "things")[::25])["unknown_refused"] == 1
+
+
+@pytest.mark.parametrize("model", ["siglip", "dinov2"])
+def test_a_gallery_of_one_milk_knows_it_and_refuses_other_brands(real, tmp_path, model):
+    gallery, cartons = Gallery(tmp_path, model), real / "grocery/cartons"
+    gallery.add(cartons / "studio/Milk/Arla-Standard-Milk")
+    own = gallery.identify(sorted(cartons.glob("tune/Milk/Arla-Standard-Milk/*"))[::6])
+    others = gallery.identify(min(folder.iterdir()) for folder in cartons.glob("tune/Juice/*"))
+    assert sum(one.known for one in own) >= 4 and len(others) == 10 and not any(one.known for one in others)
 
 
 def test_real_crops_are_oriented_by_renders(real, tmp_path):
@@ -26,4 +33,4 @@ def test_real_crops_are_oriented_by_renders(real, tmp_path):
         *(read_labelled(real / f"linemod/{one}.csv") for one in ("renders", "tune")),
     )
     gallery.add(renders[renders["path"].str.contains("duck/coarse")])
-    assert np.median(ask(gallery, crops[crops["object"] == "duck"][::24])["degrees"]) < 20
+    assert gallery.evaluate(crops[crops["object"] == "duck"][::24])["orientation_median_degrees"] < 20

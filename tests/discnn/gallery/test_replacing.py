@@ -7,7 +7,7 @@ import pytest
 
 from discnn.gallery import recognizer, search
 from discnn.gallery.api import Gallery
-from discnn.gallery.storage import Store, transaction
+from discnn.gallery.storage import Store
 from pairs.errors import InputError
 from tests.discnn.gallery.shop import new_gallery, photograph, studio
 from tests.toys import save
@@ -91,8 +91,8 @@ def test_orientations_come_from_the_gallery_that_is_there(tmp_path):
         gallery.add(pd.DataFrame([{"path": view, "object": "p0", "qw": qw, "qx": qx, "qy": 0, "qz": 0}]))
 
     def turned():
-        with transaction(first.folder) as store:
-            return first._recognizer.candidates(store, recognizer.Picture(photograph(0)), 1)[0].rotation[1, 1]
+        qw, qx, *_ = first.identify(photograph(0))[0].rotation
+        return qw**2 - qx**2
 
     assert turned() > 0.9
     move(second, first)

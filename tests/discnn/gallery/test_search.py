@@ -63,13 +63,6 @@ def test_listing_more_candidates_changes_no_answer(tmp_path):
         assert len(scores) == 12
 
 
-def test_matched_points_lie_where_the_product_does(shop):
-    points = np.array(shop.identify(photograph(2), points=True)[0]["candidates"][0]["points"])
-    assert (
-        len(points) > 20 and np.abs((points[:, :2] - 0.5) * 96 - (points[:, 2:] - 0.5) * 104).mean() < 10
-    )  # one patch
-
-
 def test_near_duplicates_are_found(shop):
     shop.add(studio(2) // 8 * 8, "twin")
     assert [sorted(pair["objects"]) for pair in shop.near_duplicates(0.9)] == [["p2", "twin"]]

@@ -27,19 +27,24 @@ FILES = [storage.DATABASE, storage.CODES, storage.MODEL]
 def test_a_gallery_of_format_version_1_opens_answers_and_grows(tmp_path):
     """Never make this folder again: add the next version's beside it."""
     gallery = Gallery(shutil.copytree(STORED, tmp_path / "stored"), create=False)
-    summary = {"objects": 3, "views": 3, "model": "tiny", "calibration": "current", "names": ["p0", "p1", "p2"]}
+    summary = {"objects": 3, "views": 3, "model": "tiny", "calibration": "stale", "names": ["p0", "p1", "p2"]}
     assert gallery.summary() == summary and gallery.objects()["p0"] == "cartons"
     answers = gallery.identify([photograph(seed) for seed in range(3)])
     assert [one["object"] for one in answers] == ["p0", "p1", "p2"]
     assert answers[2]["rotation"] == pytest.approx([0.5, 0.5, 0.5, 0.5], abs=0.05)
     assert np.abs(np.asarray(gallery.thumbnail(gallery.views("p1")[0].id), int) - studio(1)).mean() < 10
+    assert (gallery.folder / storage.DATABASE).read_bytes() == (STORED / storage.DATABASE).read_bytes()
     gallery.add(studio(3), "p3")
     assert gallery.identify(photograph(3))[0]["object"] == "p3"
+    with closing(sqlite3.connect(gallery.folder / storage.DATABASE)) as database:
+        assert (
+            database.execute("pragma user_version").fetchone() == (2,) and gallery.summary()["calibration"] == "stale"
+        )
 
 
 def test_a_newer_format_is_refused(shop):
     with closing(sqlite3.connect(shop.folder / storage.DATABASE)) as database:
-        database.execute("pragma user_version = 2")
+        database.execute("pragma user_version = 3")
     with pytest.raises(InputError, match="newer"):
         Gallery(shop.folder)
 

@@ -10,9 +10,11 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from discnn.gallery.answers import Answer, Candidate
 from discnn.gallery.api import Gallery
 from eval.gallery import evaluation_page, findings, identify_page, tiles
-from eval.gallery.evaluate import evaluate
+from eval.gallery.evaluation_page import evaluate_with_page as evaluate
+from tests.discnn.gallery.shop import new_gallery, photograph_folder
 
 MARKUP = '<script>alert(1)</script> "it\'s" $(ls) & mjölk'
 
@@ -28,13 +30,15 @@ def part(page, id):
 
 def answering(gallery, monkeypatch, answers):
     """Have the gallery give these (object, confidence, rotation) in turn."""
-    scripted = iter(
-        {"object": name, "category": None, "known": confidence > 0.5, "confidence": confidence}
-        | {"candidates": [{"object": name, "score": 1, "view": gallery.views(name)[0].id, "source": "", "points": []}]}
-        | ({"rotation": rotation[0]} if rotation else {})
-        for name, confidence, *rotation in answers
-    )
-    monkeypatch.setattr(gallery, "_answer", lambda *_: next(scripted))
+    scripted = []
+    for name, confidence, *rotation in answers:
+        best = Candidate(object=name, score=1, view=gallery.views(name)[0].id, source="", points=[])
+        scripted.append(
+            Answer(object=name, category=None, known=confidence > 0.5, confidence=confidence, candidates=[best])
+        )
+        scripted[-1] |= {"rotation": rotation[0]} if rotation else {}
+        scripted[-1] |= {} if confidence > 0.5 else {"reason": "a scripted doubt"}
+    monkeypatch.setattr(gallery._recognizer, "answer", lambda *_: scripted.pop(0))
 
 
 @pytest.fixture
@@ -47,15 +51,13 @@ def test_findings_against_counting():
     answers = pd.DataFrame({"object": rng.choice([*"abcx"], 300), "guess": rng.choice([*"abc"], 300)})
     answers = answers.assign(confidence=rng.integers(0, 20, 300) / 20, in_gallery=answers["object"] != "x")
     answers = answers.assign(known=answers["confidence"] > 0.5, right=answers["object"] == answers["guess"])
-    own, strangers = answers[answers["in_gallery"]], answers[~answers["in_gallery"]]
+    own = answers[answers["in_gallery"]]
 
     curve = findings.trade_off(answers)
-    assert list(curve["threshold"]) == sorted(set(own["confidence"]), reverse=True)
+    assert list(curve["threshold"]) == sorted(set(answers["confidence"]), reverse=True)
     for threshold, *got in curve.to_numpy():
-        passed = own["confidence"] >= threshold
-        assert got == pytest.approx(
-            [passed.mean(), own["right"][passed].mean(), (strangers["confidence"] < threshold).mean()]
-        )
+        passed = answers["confidence"] >= threshold
+        assert got == pytest.approx([passed[own.index].mean(), answers["right"][passed].mean()])
 
     confusions = findings.confusions(answers)
     assert confusions["count"].is_monotonic_decreasing and len(confusions) == 9
@@ -85,27 +87,40 @@ def test_the_evaluation_page_shows_each_mistake_and_its_commands_work(gallery, t
     evaluate(gallery, photographs, page := tmp_path / "page.html")
 
     html = page.read_text(encoding="utf-8")
-    assert "<script" not in html and "Named rightly 33.3%" in text(html) and "Strangers refused 50.0%" in text(html)
+    assert "<script" not in html and "Top-1 33.3%" in text(html) and "Unknown refused 50.0%" in text(html)
     assert set(re.findall(r'href="#(\w+)"', html)) <= set(re.findall(r' id="(\w+)"', html))
     _, worst, second = part(page, "confusions").split("<section")
     assert f"{MARKUP} taken for green1 In 3 of 3 photographs" in text(worst) and "red2 taken for red3" in text(second)
     assert re.findall(r'#view(\d+)"', worst) == [str(gallery.views(name)[0].id) for name in ("green1", MARKUP)]
-    assert "stranger taken for green2" in text(part(page, "strangers")) and "green3" not in part(page, "strangers")
-    assert "--object stranger" in part(page, "strangers") and "refused." in second and "refused." not in worst
+    assert "stranger taken for green2" in text(part(page, "unknown")) and "green3" not in part(page, "unknown")
+    assert "--object stranger" in part(page, "unknown") and "refused." in second and "refused." not in worst
     assert MARKUP in text(part(page, "duplicates")) and "similarity 1.00" in part(page, "duplicates")
-    assert "25.0%, now 67% 50%" in text(part(page, "precision"))
+    assert "as it is now 66.7% 20.0% 50.0%" in text(part(page, "precision"))
 
     commands = [shlex.split(unescape(one)) for one in re.findall(r'"command">(.*)</pre>', part(page, "views"))]
     assert [words[-1] for words in commands] == [MARKUP, "red2", "green0"]
     assert command(*commands[0][1:])[0] == 0 and len(gallery.views(MARKUP)) == 2
 
 
-def test_calibrating_comes_first_where_right_answers_are_refused(gallery, toys, tmp_path, monkeypatch):
-    photographs = pd.DataFrame({"path": [toys / "red/red0/1.png"], "object": "red0"})
-    for guess, advice in (("red0", "Calibrate"), ("red1", "Add views")):
-        answering(gallery, monkeypatch, [(guess, 0.1)])
-        evaluate(gallery, photographs, page := tmp_path / "page.html")
-        assert f"What to do {advice}" in text(page.read_text(encoding="utf-8"))
+def test_the_page_offers_a_calibration_only_if_it_works_and_gives_what_the_page_says(tmp_path, command):
+    shop, page = new_gallery(tmp_path / "shop", range(4)), tmp_path / "page.html"
+    evaluate(shop, photograph_folder(tmp_path / "few", range(4), range(2)), page)
+    assert "gallery calibrate" not in part(page, "precision") and "8 photographs are too few" in part(page, "precision")
+    evaluate(shop, photograph_folder(tmp_path / "more", range(6), range(9)), page)
+    [offered] = re.findall(r'"command">(.*)</pre>', part(page, "precision"))
+    code, out, _ = command(*(words := shlex.split(unescape(offered)))[1:], "--json")
+    shares = (f"{json.loads(out)[key]:.1%}" for key in ("answered", "precision", "unknown_refused"))
+    assert code == 0 and " ".join([words[-1], *shares]) in text(part(page, "precision"))
+
+
+@pytest.mark.parametrize("name", ["identify", "evaluate"])
+def test_both_pages_name_the_photographs_that_cannot_be_read(tmp_path, command, name):
+    shop, photographs = new_gallery(tmp_path / "shop", [0]), photograph_folder(tmp_path / "photos", [0], range(2))
+    (photographs / "p0/cut <b>.png").write_bytes(b"not an image")
+    code, out, _ = command(name, shop.folder, photographs, "--json", "--out", page := tmp_path / "page.html")
+    html = page.read_text(encoding="utf-8")
+    assert code == 0 and "1 photograph could not be read" in text(html) and "cut &lt;b&gt;.png" in html
+    assert name == "identify" or json.loads(out)["unreadable"] == [str(photographs / "p0/cut <b>.png")]
 
 
 def test_axes_point_where_the_rotation_takes_them():
@@ -126,7 +141,7 @@ def test_both_pages_draw_the_axes(gallery, toys, tmp_path, monkeypatch):
     upright = {"qw": 1, "qx": 0, "qy": 0, "qz": 0}
     gallery.add(pd.DataFrame({"path": [toys / "blue/blue0/0.png"], "object": "cup", **upright}))
     turns = [np.roll(Rotation.from_euler("z", angle, degrees=True).as_quat(), 1).tolist() for angle in (5, 90, 90)]
-    answering(gallery, monkeypatch, [("cup", 0.9, turn) for turn in turns])
+    answering(gallery, monkeypatch, [("cup", 0.9, turn) for turn in turns] + [("cup", 0.1, turns[0])])
     photographs = pd.DataFrame({"path": [toys / "blue/blue0/1.png"] * 2, "object": "cup", **upright})
     evaluate(gallery, photographs, page := tmp_path / "page.html")
     _, worst, best = part(page, "orientation").split('class="shots turned"')
@@ -136,6 +151,8 @@ def test_both_pages_draw_the_axes(gallery, toys, tmp_path, monkeypatch):
     assert "1 rotation came out 20° or more off" in text(page.read_text(encoding="utf-8"))
     identify_page.identify_with_page(gallery, [toys / "blue/blue0/1.png"], 5, page := tmp_path / "found.html")
     assert 'class="x" d="M50 50L50.0 86.0"' in page.read_text(encoding="utf-8")
+    identify_page.identify_with_page(gallery, [toys / "blue/blue0/1.png"], 5, page)
+    assert 'class="x" d=' not in page.read_text(encoding="utf-8")  # an unknown answer is not shown turned
 
 
 @pytest.mark.parametrize(
@@ -168,7 +185,7 @@ def test_the_identify_page_lists_the_answers_and_does_not_change_them(command, g
     assert "<script" not in html and "<i>" not in html and MARKUP in text(html) and odd.name in text(html)
     for answer, shown in zip(json.loads(out), html.split("<section")[1:], strict=True):
         assert re.findall(r'#view(\d+)"', shown) == [str(one["view"]) for one in answer["candidates"]]
-        assert ("nearest is" in shown) != answer["known"]
+        assert answer["known"] or answer["reason"] in text(shown)
 
 
 def test_of_many_photographs_the_least_sure_are_shown(gallery, toys, tmp_path, monkeypatch):

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
+from discnn.gallery import evaluation as scores
+from discnn.gallery.answers import Answer, Candidate
 from discnn.gallery.api import Gallery
-from eval.gallery import scores
-from eval.gallery.evaluate import evaluate
 
 
 def test_the_command_scores_what_identify_answers(command, toy_gallery, toys):
@@ -22,13 +22,14 @@ def test_the_command_scores_what_identify_answers(command, toy_gallery, toys):
     right = truth == [one["object"] for one in answers]
     listed = [name in [c["object"] for c in one["candidates"]] for name, one in zip(truth, answers, strict=True)]
     got = json.loads(out)
-    intervals = got.pop("intervals")
+    intervals, _ = got.pop("intervals"), got.pop("calibrations")
+    assert got.pop("unreadable") == []
     assert got == pytest.approx(
         {
             "object_accuracy": right[own].mean(),
             "object_top5": np.array(listed)[own].mean(),
             "answered": known[own].mean(),
-            "answered_precision": right[own & known].mean() if (own & known).any() else None,
+            "answered_precision": right[known].mean() if known.any() else None,
             "unknown_refused": 1 - known[~own].mean(),
             "photographs": 64,
             "strangers": 24,
@@ -43,7 +44,7 @@ def test_each_share_has_its_own_denominator_and_intervals_resample_objects():
     rows += [("x", False, known, np.inf) for known in (True, False, False, False)]
     answers = pd.DataFrame(rows, columns=["object", "in_gallery", "known", "rank"]).assign(degrees=np.nan)
     metrics = scores.gallery_metrics(answers.assign(right=answers["rank"] == 1))
-    assert [metrics[key].value for key in scores.KEYS] == pytest.approx([3 / 6, 5 / 6, 4 / 6, 3 / 4, 3 / 4])
+    assert [metrics[key].value for key in scores.KEYS] == pytest.approx([3 / 6, 5 / 6, 4 / 6, 600 / 801, 3 / 4])
     low, high = metrics["object_accuracy"].interval
     assert low < 0.2 and high > 0.8  # resampling 1,200 photographs would give 0.47 to 0.53
 
@@ -56,14 +57,14 @@ def test_orientation_honours_symmetry_and_counts_a_wrong_object_as_a_miss(traine
     cases = [("cup", "cup", 5), ("cup", "cup", 15), ("cup", "cup", 93), ("box", "box", 93), ("box", "flat", None)]
     cases += [("flat", "flat", None), ("stranger", "cup", 0)]
     answers = iter(
-        {"object": guess, "known": True, "confidence": 1.0, "candidates": [{"object": guess}]}
-        | ({} if off is None else {"rotation": np.roll((truth * about_z(off)).as_quat(), 1).tolist()})
+        Answer(object=guess, known=True, confidence=1.0, candidates=[Candidate(object=guess)], rotation=turn)
         for _, guess, off in cases
+        for turn in [None if off is None else np.roll((truth * about_z(off)).as_quat(), 1).tolist()]
     )
-    monkeypatch.setattr(gallery, "_answer", lambda *_: next(answers))
+    monkeypatch.setattr(gallery._recognizer, "answer", lambda *_: next(answers))
     photographs = pd.DataFrame({"path": toys / "red/red0/1.png", "object": [case[0] for case in cases]})
     photographs[["qx", "qy", "qz", "qw"]] = truth.as_quat()
-    got = evaluate(gallery, photographs.assign(symmetry=photographs["object"].map({"box": "z:4"})))
+    got = gallery.evaluate(photographs.assign(symmetry=photographs["object"].map({"box": "z:4"})))
     assert got["orientation_median_degrees"] == pytest.approx(10)  # of 3, 5, 15 and 93
     assert (got["orientation_within_10"], got["orientation_within_20"]) == (2 / 5, 3 / 5)
 

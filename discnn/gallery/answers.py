@@ -1,0 +1,60 @@
+"""What ``identify`` gives. Each result is a dict with the keys of ``--json``, and has them as attributes too."""
+
+from inspect import get_annotations
+from typing import Any
+
+
+class _Result(dict[str, Any]):
+    """An attribute is None where the key is absent."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in get_annotations(type(self)):
+            raise AttributeError(f"{type(self).__name__} has no '{name}'")
+        return self.get(name)
+
+
+class Candidate(_Result):
+    """An object that a photograph may show.
+
+    Attributes:
+        object: its name.
+        score: higher is better. Scores compare only within one answer.
+        view: the ``id`` of the view that earned the score, for ``Gallery.thumbnail``.
+        source: the file that this view came from.
+        points: if asked for, the verified keypoints: rows of x and y in the photograph and x and y in the view, each
+            a share of the image's width or height.
+    """
+
+    object: str
+    score: float
+    view: int
+    source: str
+    points: list[list[float]] | None
+
+
+class Answer(_Result):
+    """Which object a photograph shows.
+
+    Attributes:
+        path: the photograph's file, and None for an image in memory.
+        frame: its place in a video.
+        box: the part of the photograph that was answered for, as ``[x0, y0, x1, y1]`` in pixels.
+        object: always the best guess.
+        category: that object's category.
+        known: whether to trust the guess.
+        confidence: from 0 to 1.
+        reason: why the answer is not ``known``.
+        candidates: best first.
+        rotation: the best guess's ``[qw, qx, qy, qz]``, from object to camera, if its views have orientations.
+    """
+
+    path: str | None
+    frame: int | None
+    box: list[int] | None
+    object: str
+    category: str | None
+    known: bool
+    confidence: float
+    reason: str | None
+    candidates: list[Candidate]
+    rotation: list[float] | None

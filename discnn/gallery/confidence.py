@@ -1,0 +1,39 @@
+"""How sure an answer is, and why it is not surer.
+
+Confidence is the product of three chances, each a logistic function of evidence whose scale does not depend on the
+model or on the gallery's size. docs/gallery.md says what the weights were chosen on.
+"""
+
+from typing import NamedTuple
+
+from scipy.special import expit
+
+from discnn.gallery.ranking import Ranked
+
+DEFAULT_THRESHOLD = 0.7
+
+
+class Confidence(NamedTuple):
+    """A ``value`` from 0 to 1, and the greatest ``doubt`` as words that can follow "unknown:"."""
+
+    value: float
+    doubt: str
+
+
+def confidence(candidates: list[Ranked]) -> Confidence:
+    """Of the first of some candidates, which are best first."""
+    best, *others = candidates
+    match, name = best.match, best.view.object
+    # Print and rigid texture are verified by keypoints. Fur, peel and plain shapes have only their embedding.
+    evidence = max(8 * match.verified - 4, 12 * best.likeness + 3 * match.colour - 7.8)
+    is_alike = expit(evidence) * expit(8 - 25 * match.hollow)
+    colour, shape = 4 * match.colour - 6 * match.hue_distance + 2.4, -20 * match.misshape
+    is_same = expit(colour + shape)
+    is_ahead = expit(15 * (best.score - others[0].score)) if others else 1.0
+    if is_alike < 0.5 or is_alike <= min(is_same, is_ahead):
+        doubt = "nothing in the gallery is enough like it"
+    elif is_ahead < is_same:
+        doubt = f"a tie between {name} and {others[0].view.object}"
+    else:
+        doubt = f"like {name}, but of another {'shape' if colour > 0 and shape < -1 else 'colour'}"
+    return Confidence(float(is_alike * is_same * is_ahead), doubt)
