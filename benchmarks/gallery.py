@@ -1,18 +1,22 @@
 """How often a gallery is right, beside a plain nearest-neighbour script and pytorch-metric-learning.
 
 python -m benchmarks.gallery DATA WORK cartons produce things     which object, and is it known
+python -m benchmarks.gallery DATA WORK small shelves calibrated   known: in tiny galleries, on shelves, and calibrated
 python -m benchmarks.gallery DATA WORK linemod --every 8          which object, turned how
 python -m benchmarks.gallery DATA WORK added --model RUN          cartons that a run trained on, and the others
 
-DATA holds grocery, things and linemod, as docs/development.md lists them. WORK keeps the galleries and the models'
-outputs, so that a second run is quick. The rivals need: pip install pytorch-metric-learning faiss-cpu scikit-image
+DATA holds grocery, things, shelves and linemod, as docs/development.md lists them. WORK keeps the galleries and the
+models' outputs, so that a second run is quick.
+The rivals need: pip install pytorch-metric-learning faiss-cpu scikit-image
 """
 
 import argparse
 import hashlib
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,35 +25,44 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
-from discnn.gallery import models
+from discnn.gallery import calibration, labelled, models
 from discnn.gallery.api import Gallery
-from discnn.gallery.encoder import Encoder
 from discnn.gallery.sources import read_labelled
 from discnn.metrics.intervals import bootstrap_mean
+from discnn.models.encoder import Embeddings
 from discnn.models.model import load_model
-from eval.gallery.scores import ask
+from discnn.models.onnx_encoder import OnnxEncoder
+from pairs.errors import InputError
 from pairs.images import decode
+from pairs.io.files import replacing
 from pairs.rotations import degrees_between, orientations, symmetries
 
-CALIBRATING_EVERY = 5
+SMALL_GALLERIES, DRAWS = 10, 100
 
 
 def remember_outputs(folder: Path) -> None:
-    """Keep what a model makes of a square of pixels, since several galleries are asked about one photograph."""
-    init, run = Encoder.__init__, Encoder.run
+    """Keep what a model makes of a crop, since several galleries are asked about one photograph."""
+    init, call = OnnxEncoder.__init__, OnnxEncoder.__call__
 
-    def with_folder(self: Encoder, model: bytes) -> None:
-        init(self, model)
+    def with_folder(self: OnnxEncoder, model: bytes, *arguments, **options) -> None:
+        init(self, model, *arguments, **options)
         self.folder = folder / hashlib.sha1(model[-3_000_000:]).hexdigest()[:10]
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def remembered(self: Encoder, square: np.ndarray) -> list[np.ndarray]:
-        if not (file := self.folder / f"{hashlib.sha1(square.tobytes()).hexdigest()}.npz").exists():
-            np.savez(file, *(one.astype(np.float16) for one in run(self, square)))
+    def remembered(self: OnnxEncoder, crops: np.ndarray, *arguments, **options) -> Embeddings:
+        if not (file := self.folder / f"{hashlib.sha1(crops.tobytes()).hexdigest()}.npz").exists():
+            found = call(self, crops, *arguments, **options)
+            with replacing(file) as partial:
+                np.savez(partial, found.identity, *found.patch_tokens)
         with np.load(file) as stored:
-            return [one.astype(np.float32) for one in stored.values()]
+            embeddings, *tokens = stored.values()
+        return Embeddings(embeddings, embeddings, tuple(tokens))
 
-    Encoder.__init__, Encoder.run = with_folder, remembered
+    OnnxEncoder.__init__, OnnxEncoder.__call__ = with_folder, remembered
+
+
+def ask(gallery: Gallery, photographs: pd.DataFrame) -> pd.DataFrame:
+    return gallery.evaluate(photographs).answers
 
 
 @cache
@@ -113,17 +126,21 @@ def grocery(kind: str, split: str, every: int = 1) -> pd.DataFrame:
     return read_labelled(ARGS.data / "grocery" / kind / split).iloc[::every].reset_index(drop=True)
 
 
-def strangers() -> pd.DataFrame:
+def other_things() -> pd.DataFrame:
     """Every other subject of ``things`` is for tuning."""
     table = read_labelled(ARGS.data / "things")
     return table[table["object"].factorize(sort=True)[0] % 2 == (ARGS.split == "report")].reset_index(drop=True)
 
 
-def show_known(title: str, gallery: Gallery, answers: pd.DataFrame) -> None:
-    refused, known = ask(gallery, strangers()), answers[answers["known"]]
-    show(f"{title}: answered", answers["known"], answers["object"])
-    show(f"{title}: precision of these", known["right"], known["object"])
-    show(f"{title}: strangers refused", ~refused["known"], refused["object"])
+def show_known(title: str, answers: pd.DataFrame) -> None:
+    own, known, unknown = answers[answers["in_gallery"]], answers[answers["known"]], answers[~answers["in_gallery"]]
+    for name, rows, values in (
+        ("answered", own, own["known"]),
+        ("right, of all known", known, known["right"]),
+        ("unknown objects refused", unknown, ~unknown["known"]),
+    ):
+        if len(rows):
+            show(f"{title}: {name}", values, rows["object"])
 
 
 def cartons() -> None:
@@ -131,25 +148,80 @@ def cartons() -> None:
     gallery = new_gallery("cartons", views)
     answers = ask(gallery, photographs)
     show_rivals("cartons", views, answers)
-    show_known("uncalibrated", gallery, answers)
-    flavours(gallery, views, answers)
-    tune = grocery("cartons", "tune", CALIBRATING_EVERY)
-    gallery.calibrate(tune, 0.98)
-    show_known("calibrated for 0.98", gallery, ask(gallery, photographs))
-    more = pd.concat([views, tune.groupby("object").sample(3, random_state=0)], ignore_index=True)
-    answers = ask(new_gallery("cartons", more), photographs)
-    show_rivals("with three photographs", more, answers[~answers["is_view"]])
+    show_known("cartons", answers)
+    show_known("things asked of the cartons", ask(gallery, other_things()))
+    flavours(answers)
 
 
-def flavours(gallery: Gallery, views: pd.DataFrame, answers: pd.DataFrame) -> None:
-    """Take out in turn each product whose brand has others. Does confidence fall on its photographs?"""
-    brands, both = views["object"].str.split("-").str[0], {}
-    for name in views["object"][brands.duplicated(keep=False)]:
-        own = answers[answers["object"] == name]
-        gallery.remove(name)
-        without = [one["confidence"] for one in gallery.identify(own[["path"]])]
-        gallery.add(views[views["object"] == name])
-        both[name] = np.array([own["confidence"], without])
+def more_views() -> None:
+    tune = grocery("cartons", "tune", 5).groupby("object").sample(3, random_state=0)
+    more = pd.concat([grocery("cartons", "studio"), tune], ignore_index=True)
+    answers = ask(new_gallery("cartons", more), grocery("cartons", ARGS.split, ARGS.every))
+    show_rivals("with three photographs", more, answers)
+    show_known("with three photographs", answers)
+
+
+def brands(table: pd.DataFrame) -> pd.Series:
+    return table["object"].str.split("-").str[0]
+
+
+def small() -> None:
+    """Random galleries of one and of three objects, asked about their own and about other brands or other things."""
+    subjects = other_things()
+    first = ~subjects["object"].duplicated()
+    for name, views, photographs in (
+        ("cartons", grocery("cartons", "studio"), grocery("cartons", ARGS.split, ARGS.every)),
+        ("things", subjects[first], subjects[~first]),
+    ):
+        for size in (1, 3):
+            answers = []
+            for seed in range(SMALL_GALLERIES):
+                chosen = views.sample(size, random_state=seed)
+                own = photographs[photographs["object"].isin(chosen["object"])]
+                others = photographs[~brands(photographs).isin(brands(chosen))]
+                others = others.sample(frac=1, random_state=seed).groupby("object").head(2)
+                answers.append(ask(new_gallery("small", chosen), pd.concat([own, others])))
+            show_known(f"{name}, galleries of {size}", pd.concat(answers, ignore_index=True))
+
+
+def shelves() -> None:
+    gallery = new_gallery("shelves", read_labelled(ARGS.data / "shelves/catalogue"))
+    answers = ask(gallery, read_labelled(ARGS.data / f"shelves/{ARGS.split}.csv"))
+    show("shelves, top-1", *(answers[answers["in_gallery"]][name] for name in ("right", "object")))
+    show_known("shelves", answers)
+
+
+def calibrated() -> None:
+    """Calibrate on random draws of ``tune``, and see how often the precision holds on ``report``."""
+    studio, splits = grocery("cartons", "studio"), ("tune", "report")
+    photographs = [grocery("cartons", split) for split in splits]
+    crops = [read_labelled(ARGS.data / f"shelves/{split}.csv") for split in splits]
+    for name, views, tables, precisions in (
+        ("31 cartons", studio, photographs, (0.95, 0.98)),
+        ("24 of the cartons", studio.sample(24, random_state=0), photographs, (0.9, 0.95)),
+        ("shelves", read_labelled(ARGS.data / "shelves/catalogue"), crops, (0.8, 0.9)),
+    ):
+        gallery = new_gallery("calibrated", views)
+        tune, report = (labelled.independent(ask(gallery, table)) for table in tables)
+        show_known(f"{name}, uncalibrated", report)
+        for precision, count in product(precisions, (50, 300)):
+            found = []
+            for seed in range(DRAWS):
+                with suppress(InputError):
+                    threshold = calibration.fit(tune.sample(count, random_state=seed), precision).threshold
+                    known = report["confidence"] >= threshold
+                    found.append((report["right"][known].mean(), known[report["in_gallery"]].mean()))
+            right, answered = np.reshape(found, (-1, 2)).T
+            typical = f", median {np.median(right):.1%} right and {np.median(answered):.1%} answered" if found else ""
+            held = f"{len(found)} fitted, {(right >= precision).sum()} held"
+            print(f"{name}, {precision} from {count} photographs, {DRAWS} draws: {held}{typical}", flush=True)
+
+
+def flavours(answers: pd.DataFrame) -> None:
+    """Does confidence fall on a product's photographs when it is taken out, and others of its brand stay?"""
+    has_siblings = answers["object"].groupby(brands(answers)).transform("nunique") > 1
+    products = answers[has_siblings].groupby("object")
+    both = {name: own[["confidence", "confidence_without"]].to_numpy().T for name, own in products}
 
     def auroc(names: list[str]) -> float:
         scores = np.hstack([both[name] for name in names])
@@ -171,7 +243,9 @@ def added() -> None:
 
 def produce() -> None:
     views = grocery("produce", "studio")
-    show_rivals("produce", views, ask(new_gallery("produce", views), grocery("produce", ARGS.split, ARGS.every)))
+    answers = ask(new_gallery("produce", views), grocery("produce", ARGS.split, ARGS.every))
+    show_rivals("produce", views, answers)
+    show_known("produce", answers)
 
 
 def things() -> None:
@@ -179,7 +253,7 @@ def things() -> None:
     views, photographs = table[~table["object"].duplicated()], table[table["object"].duplicated()]
     answers = ask(new_gallery("things", views), photographs)
     show_rivals("things", views, answers)
-    show("things: answered", answers["known"], answers["object"])
+    show_known("things", answers)
 
 
 def with_moved_boxes(table: pd.DataFrame) -> pd.DataFrame:
@@ -238,7 +312,9 @@ def linemod() -> None:
 
 
 if __name__ == "__main__":
-    parts = {one.__name__: one for one in (cartons, added, produce, things, linemod)}
+    parts = {
+        one.__name__: one for one in (cartons, more_views, small, shelves, calibrated, added, produce, things, linemod)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)

@@ -18,8 +18,6 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from discnn import Gallery
-from eval.gallery import scores
-from eval.gallery.evaluate import evaluate
 from pairs.render.engine import Light, Stage
 from pairs.render.mats import MATS, mat
 from pairs.render.parts import PAINTS, Part, centred, placed, points, sheet, to_linear
@@ -43,8 +41,8 @@ BRANDS = {
     "Ek": ((70, 45, 35), (240, 215, 150), "STIXGeneral"),
 }
 KNOWN = [f"{brand} {flavour}" for brand in ("Sol", "NORD") for flavour in list(FLAVOURS)[:4]]
-STRANGERS = ["dew cherry", "Sol lemon", "dew apple", "NORD lemon"]  # a new brand, and a new flavour of a known one
-SCENES, SCORED, SHOWN, SIZE = 72, 32, 8, 288
+UNKNOWN = ["dew cherry", "Sol lemon", "dew apple", "NORD lemon"]  # a new brand, and a new flavour of a known one
+SCENES, SHOWN, SIZE = 32, 8, 288
 _HALF, _HEIGHT = 0.4, 1.5
 
 
@@ -143,9 +141,9 @@ def draw(views: list[Path], answers: pd.DataFrame, out: str) -> None:
 
 
 def main(work: str, out: str) -> None:
-    """Every fourth scene shows a stranger. Images that are in ``work`` already are kept."""
+    """Every fourth scene shows an unknown object. Images that are in ``work`` already are kept."""
     known = iter(np.resize(np.random.default_rng(0).permutation(KNOWN), SCENES))
-    names = [STRANGERS[n // 4 % len(STRANGERS)] if n % 4 == 3 else str(next(known)) for n in range(SCENES)]
+    names = [UNKNOWN[n // 4 % len(UNKNOWN)] if n % 4 == 3 else str(next(known)) for n in range(SCENES)]
     views = [Path(work, "studio", f"{name}.png") for name in KNOWN]
     scenes = [Path(work, "scenes", f"{seed}.png") for seed in range(SCENES)]
     for seed, path in [*((None, path) for path in views), *enumerate(scenes)]:
@@ -156,11 +154,9 @@ def main(work: str, out: str) -> None:
     with TemporaryDirectory() as folder:
         gallery = Gallery(folder)
         gallery.add(Path(work, "studio"))
-        print("Uncalibrated:", evaluate(gallery, labelled[:SCORED]))
-        gallery.calibrate(labelled[SCORED:], precision=0.95)
-        answers = scores.ask(gallery, labelled[:SCORED])
-    print("Calibrated:", scores.summary(answers, scores.gallery_metrics(answers)))
-    draw(views, answers[:SHOWN], out)
+        scores = gallery.evaluate(labelled)
+    print(scores)
+    draw(views, scores.answers[:SHOWN], out)
 
 
 if __name__ == "__main__":
