@@ -25,8 +25,8 @@ def confidence(candidates: list[Ranked]) -> Confidence:
     best, *others = candidates
     match, name = best.match, best.view.object
     # Print and rigid texture are verified by keypoints. Fur, peel and plain shapes have only their embedding.
-    evidence = max(8 * match.verified - 4, 12 * best.likeness + 3 * match.colour - 7.8)
-    is_alike = expit(evidence) * expit(8 - 25 * match.hollow)
+    evidence = max(8 * match.verified - 4, 20 * best.likeness + 2 * match.colour - 13.2)
+    is_alike = expit(evidence) * expit(13 - 40 * match.hollow)
     colour, shape = 4 * match.colour - 6 * match.hue_distance + 2.4, -20 * match.misshape
     is_same = expit(colour + shape)
     is_ahead = expit(15 * (best.score - others[0].score)) if others else 1.0

@@ -20,7 +20,7 @@ _VIEW_SIDE, _PHOTOGRAPH_SIDE = 256, 256  # at which keypoints are detected
 _ALIGNED_SIDE, _SHADING_BLUR, _FEWEST_ALIGNED = 48, 3, 30  # in pixels of the aligned images
 _SAMPLES_A_SIDE = 4
 _MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
-_NARROWING = 4  # this power of the weights halves their spread
+_NARROWING, _SURROUNDINGS = 6, 0.5  # the power of those weights that leaves the very middle, and the weight beyond it
 _KEPT_REFERENCES = 512
 
 
@@ -40,6 +40,7 @@ class Reference(NamedTuple):
     their ``colours`` and ``patch_weights`` cover the patches inside the outline.
     """
 
+    is_cut_out: bool
     pixels: np.ndarray
     weights: np.ndarray
     corners: np.ndarray
@@ -56,19 +57,19 @@ class Match(NamedTuple):
         patches: the mean cosine of the photograph's best quarter of patch tokens with their nearest in the view.
         colour: the correlation between the colours of the view's patches and those of their nearest patches.
         hue_distance: how far the hues of those two sets of patches are apart, from 0 to 1.
+        hollow: for a view with no outline, how much worse its middle is found in the photograph than its surroundings,
+            as a share. It is high where the same background has another object before it.
         verified: the log of the number of verified keypoints, times how well the images correlate once aligned by them.
         misshape: the log of the ratio between the proportions of the view and of the photograph's box, if it has one.
-        hollow: by how much the middle of a view with no outline correlates worse than the whole. It is high where the
-            keypoints matched a background, with another object before it.
         points: the verified keypoints as (count, 4): x and y in the photograph, then in the view, in shares of each.
     """
 
     patches: float
     colour: float
     hue_distance: float
+    hollow: float = 0.0
     verified: float = 0.0
     misshape: float = 0.0
-    hollow: float = 0.0
     points: np.ndarray = np.empty((0, 4))
 
 
@@ -106,6 +107,7 @@ def reference(thumbnail: bytes, packed: bytes, is_cut_out: bool) -> Reference:
     marked = _outline(pixels, places) if is_cut_out else np.ones(pixels.shape[:2], bool)
     weights = marked.astype(np.float32) if is_cut_out else _middle(*pixels.shape[:2])
     return Reference(
+        is_cut_out,
         pixels,
         weights,
         cv2.convexHull(cv2.findNonZero(marked.astype(np.uint8))).reshape(-1, 2),
@@ -123,23 +125,28 @@ def match(view: Reference, photograph: Query) -> Match:
         float(np.sort(cosines.max(axis=0))[-(cosines.shape[1] // 4 + 1) :].mean()),
         colour.correlation(colour.lab(own).mean(axis=1), colour.lab(other).mean(axis=1), view.patch_weights),
         colour.hue_distance(own.reshape(-1, 3), other.reshape(-1, 3), view.patch_weights.repeat(own.shape[1])),
+        0.0 if view.is_cut_out else _hollow(cosines.max(axis=1), view.patch_weights),
     )
     side = float(np.ptp(view.corners, axis=0).max() + 1)
     if not (aligned := keypoints.align(view.keypoints, photograph.keypoints, side)):
         return found
     pixels, box = photograph.picture.pixels, photograph.picture.box
-    whole, middle, seen = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
+    agreement, seen = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
     return found._replace(
-        verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * min(whole, middle),
+        verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * agreement,
         # A view that reaches far beyond the box shows the object's surroundings too, and so has no shape to compare.
         misshape=_misshape(view, pixels, aligned) if box and seen > 0.5 else 0.0,
-        hollow=max(whole - max(middle, 0), 0),
         points=np.hstack([aligned.in_photograph / pixels.shape[1::-1], aligned.in_view / view.pixels.shape[1::-1]]),
     )
 
 
-def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray, scale: float) -> list[float]:
-    """How well the view and the warped photograph correlate, overall and in the middle, and how much they overlap."""
+def _hollow(found: np.ndarray, weights: np.ndarray) -> float:
+    around = found[weights < _SURROUNDINGS]
+    return float(1 - np.average(found, weights=weights**_NARROWING) / max(around.mean(), 1e-6)) if len(around) else 0.0
+
+
+def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray, scale: float) -> tuple[float, float]:
+    """How well the view and the warped photograph correlate, and the share of the view that is in its frame."""
     size = view.pixels.shape[1::-1]
     warped, is_seen = (
         cv2.warpAffine(one, affine, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
@@ -151,12 +158,11 @@ def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray
         for one in (view.pixels, warped, view.weights, (is_seen * (view.weights > 0)).astype(np.float32))
     )
     if (kept := overlap > 0.9).sum() < _FEWEST_ALIGNED:
-        return [0.0, 0.0, 0.0]
+        return 0.0, 0.0
     own, other = map(colour.lab, images)
     for one in (own, other):
         one[..., 0] -= cv2.GaussianBlur(one[..., 0], (0, 0), _SHADING_BLUR)
-    whole, middle = (colour.correlation(own[kept], other[kept], weights[kept] ** power) for power in (1, _NARROWING))
-    return [whole, middle, float(is_seen[view.weights > 0].mean())]
+    return colour.correlation(own[kept], other[kept], weights[kept]), float(is_seen[view.weights > 0].mean())
 
 
 def _misshape(view: Reference, pixels: np.ndarray, aligned: Alignment) -> float:

@@ -70,10 +70,11 @@ def test_a_box_of_another_shape_is_another_object(blank, tmp_path):
 
 
 def test_a_shared_background_makes_no_object_known(blank):
-    table = cv2.resize(np.random.default_rng(0).integers(0, 256, (30, 30, 3), np.uint8), (240, 240))
-    blank.add(on(table, printed(3, 130, 100)), "mine")
-    same, *others = blank.identify(np.roll(on(table, printed(seed, 130, 100)), 5, axis=1) for seed in range(3, 9))
-    assert same.known and not any(one.known for one in others)
+    table = cv2.resize(np.random.default_rng(0).integers(0, 256, (30, 30, 1), np.uint8).repeat(3, axis=2), (240, 240))
+    mine, *others = (printed(seed, 130, 100) // 2 + np.uint8(tint) for seed, tint in enumerate(127 * np.eye(3)))
+    blank.add(on(table, mine), "mine")
+    same, *others = blank.identify([np.roll(on(table, one), 5, axis=1) for one in (mine, *others)], points=True)
+    assert same.known and all(len(one.candidates[0].points) > 20 and "nothing" in one.reason for one in others)
 
 
 def test_matched_points_lie_where_the_product_does(blank):

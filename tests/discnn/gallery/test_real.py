@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from PIL import Image
 
 from discnn.gallery.api import Gallery
 from discnn.gallery.sources import read_labelled
@@ -25,6 +26,21 @@ def test_a_gallery_of_one_milk_knows_it_and_refuses_other_brands(real, tmp_path,
     own = gallery.identify(sorted(cartons.glob("tune/Milk/Arla-Standard-Milk/*"))[::6])
     others = gallery.identify(min(folder.iterdir()) for folder in cartons.glob("tune/Juice/*"))
     assert sum(one.known for one in own) >= 4 and len(others) == 10 and not any(one.known for one in others)
+
+
+def test_neither_a_like_object_nor_the_same_background_makes_a_photograph_known(real, tmp_path):
+    gallery, things = Gallery(tmp_path), real / "things"
+    gallery.add([things / "clock/00.jpg", things / "vase/00.jpg"])
+    assert [one.known for one in gallery.identify([things / "clock/01.jpg", things / "teapot/02.jpg"])] == [True, False]
+
+    def before_the_dog(carton, left):
+        scene = Image.open(things / "dog/00.jpg").resize((320, 320))
+        scene.paste(Image.open(carton).crop((60, 0, 140, 198)), (left, 60))
+        return scene
+
+    cartons = [next(real.glob(f"grocery/cartons/studio/*/{brand}*/*")) for brand in ("Bravo", "Oatly", "Yoggi")]
+    gallery.add(before_the_dog(cartons[0], 120), "juice")
+    assert [one.known for one in gallery.identify(before_the_dog(one, 130) for one in cartons)] == [True, False, False]
 
 
 def test_real_crops_are_oriented_by_renders(real, tmp_path):
