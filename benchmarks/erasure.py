@@ -9,9 +9,9 @@ import sys
 
 import numpy as np
 
-from discnn.metrics.probes import probe
 from discnn.models.model import load_model
 from discnn.run import Run
+from eval.metrics.probes import probe
 from eval.scoring.heldout import own_test_views
 from pairs.manifest import label_indices
 from pairs.poses import with_poses

@@ -31,10 +31,10 @@ def matrices(quaternions: list[object]) -> np.ndarray:
 
 def answers(gallery: Gallery, paths: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The gallery's rotations, and those of the views with the nearest global codes."""
-    views = [view for view in gallery.views() if view.rotation and view.code is not None]
+    views = [view for view in gallery.views() if view.rotation and view.row is not None]
     with transaction(gallery.folder) as store:
         encoder = Encoder(store.read_file(MODEL))
-    codes = gallery.codes()[[view.code for view in views]].astype(np.float32)
+    codes = gallery.codes()[[view.row for view in views]].astype(np.float32)
     nearest = [views[(codes @ encoder(as_picture(path)).code).argmax()].rotation for path in paths]
     return matrices([answer["rotation"] for answer in gallery.identify(paths)]), matrices(nearest)
 

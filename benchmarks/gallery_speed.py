@@ -72,7 +72,7 @@ def fill(folder: Path, views: int) -> None:
         rows = ((row // 5 + 2, row, row + 1, checksum("", 0, row + 1, None)) for row in range(views))
         many("insert into views values (null, ?, ?, '', 0, ?, null, ?)", rows)
         for codes in made_up_codes(views):
-            store.append_codes(codes)
+            store.append_embeddings(codes)
 
 
 def picture(seed: int) -> np.ndarray:
@@ -86,7 +86,7 @@ def scale(folder: Path, views: str) -> None:
     filling.join()
     gallery, rng, part = Gallery(folder), np.random.default_rng(2), Store.part
     with transaction(folder) as store:
-        outputs, codes = gallery._recognizer.encoder(store).run(picture(1)), store.codes()
+        outputs, codes = gallery._recognizer.encoder(store).run(picture(1)), store.embeddings()
     Store.part, Encoder.run = lambda self, _, kind: part(self, 1, kind), lambda *_: outputs
     print(f"{views} views. The first search, which reads them all: {seconds(gallery.identify, picture(1)):.1f} s")
     queries = unit(codes[rng.integers(1, len(codes), QUERIES)] + 0.3 * noise(rng, QUERIES))

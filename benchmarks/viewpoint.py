@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from discnn.data.dataset import load_data
 from discnn.data.feature_cache import cached_features
-from discnn.metrics.orientation import direction_errors
+from discnn.metrics.recognition import direction_errors
 from discnn.models.model import load_model
 from discnn.run import Run
 from pairs.rotations import directions

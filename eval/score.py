@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from discnn.config.settings import Settings
 from discnn.data.dataset import Data, pack_images, read_subset
 from discnn.data.splitting import posed, split_source
-from discnn.gallery.models import choose
+from discnn.models.choice import choose
 from discnn.models.encoder import Embeddings
 from discnn.models.history import HELD_OUT
 from discnn.models.model import Model

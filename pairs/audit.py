@@ -1,9 +1,10 @@
 """Auditing a source: its counts, and the problems that would harm training or inflate scores."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ from scipy.stats.contingency import association
 from pairs.errors import InputError, some
 from pairs.images import Framing, low_bits
 from pairs.io.decoding import decode_rows
+from pairs.io.progress import warn
 from pairs.manifest import Source, column, has, image_names
 from pairs.poses import with_poses
 from pairs.splits import split_objects, splits_images, units
 
+T = TypeVar("T")
 _CHECKING = Framing(32, "stretch")
 _MOST_NAMED = 10
 _SAMPLED_FOR_DEPTH = 32
@@ -84,6 +87,20 @@ def unreadable(reasons: Collection[str]) -> list[str]:
     if not reasons:
         return []
     return [f"{some(dict.fromkeys(reasons), _MOST_NAMED)}. Images left out: {len(reasons):,}. Replace or remove them."]
+
+
+def readable(results: Iterable[T | InputError]) -> Iterator[tuple[int, T]]:
+    """Each row that was read, with its place. The others are left out with a warning, and none at all is an error."""
+    failures, row = [], -1
+    for row, result in enumerate(results):
+        if isinstance(result, InputError):
+            failures.append(str(result))
+        else:
+            yield row, result
+    if failures and len(failures) == row + 1:
+        raise InputError(f"None of the {row + 1:,} images can be read. {some(failures)}." if row else f"{failures[0]}.")
+    for problem in unreadable(failures):
+        warn(problem)
 
 
 def depth_problems(manifest: pd.DataFrame) -> list[str]:

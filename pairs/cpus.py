@@ -1,8 +1,18 @@
-"""How many threads to start. A container or a job scheduler may allow far fewer CPUs than the machine has."""
+"""Work on several threads, and how many to start. A container or a job scheduler may allow far fewer CPUs."""
 
 import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
 
 from joblib import cpu_count
+
+T = TypeVar("T")
+R = TypeVar("R")
+_worker = threading.local()
 
 
 def usable_cpus() -> int:
@@ -11,6 +21,31 @@ def usable_cpus() -> int:
 
 
 def compute_threads() -> int:
-    """For arithmetic, which gains nothing from hyper-threading: ``OMP_NUM_THREADS``, or else the usable cores."""
+    """For arithmetic, which gains nothing from hyper-threading: ``OMP_NUM_THREADS``, or else the usable cores.
+
+    On a thread of ``map_on_cores`` it is 1, since the other cores have items of their own.
+    """
+    if getattr(_worker, "is_one_of_many", False):
+        return 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return (int(asked) if asked.isdecimal() else 0) or cpu_count(only_physical_cores=True)
+
+
+def map_on_cores(work: Callable[[T], R], items: Iterable[T]) -> Generator[tuple[T, R], None, None]:
+    """Each item with its result, in order, with one item on each core and as many read ahead.
+
+    Fewer items than cores are worked on one by one, and each may then use all cores. Closing waits for the threads.
+    """
+    threads, rest = compute_threads(), iter(items)
+    first = list(islice(rest, threads))
+    if threads == 1 or len(first) < threads:
+        yield from ((item, work(item)) for item in chain(first, rest))
+        return
+    pending: deque[tuple[T, Future[R]]] = deque()
+    with ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "is_one_of_many", True)) as pool:
+        for item in chain(first, rest):
+            pending.append((item, pool.submit(work, item)))
+            if len(pending) == 2 * threads:
+                item, future = pending.popleft()
+                yield item, future.result()
+        yield from ((item, future.result()) for item, future in pending)

@@ -104,6 +104,20 @@ def to_rgb(image: Image.Image, top: int | None = None) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def as_image(image: object) -> Image.Image:
+    """A PIL image as it is, or one made of a uint8 array that is grey, RGB or RGBA."""
+    if isinstance(image, Image.Image):
+        return image
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"Expected a path, a NumPy array or a PIL image, not a {type(image).__name__}.")
+    if image.dtype != np.uint8 or not image.size or not (image.ndim == 2 or image.shape[2:] in ((1,), (3,), (4,))):
+        raise InputError(
+            f"An image array must be uint8 RGB of shape (height, width, 3), not {image.dtype} of shape {image.shape}. "
+            "Grey and RGBA work too."
+        )
+    return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+
+
 def _bits_used(top: int) -> int:
     """Industrial cameras put 8, 10 or 12 bits into the low end of 16, where they would pass for black."""
     return next((bits for bits in (8, 10, 12) if 0 < top < 2**bits), 16)

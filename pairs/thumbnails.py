@@ -6,13 +6,12 @@ gallery recognises the views that it already has by their pixels.
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from pairs import images
-from pairs.images import Box
+from pairs.images import Box, Picture
 
 _TILE = 512
 _Turn = Image.Transpose
@@ -28,20 +27,13 @@ _ORIENTATIONS = {
 }
 
 
-class Thumbnail(NamedTuple):
-    """uint8 RGB ``pixels``, and booleans for those that are ``opaque``, or None if the whole image is."""
-
-    pixels: np.ndarray
-    opaque: np.ndarray | None
-
-
-def read_thumbnail(path: str | Path, side: int, box: Box | None = None) -> Thumbnail:
-    """An image file, or a ``box`` of it, at no more than ``side`` pixels a side."""
+def read_thumbnail(path: str | Path, side: int, box: Box | None = None) -> Picture:
+    """An image file, or a ``box`` of it, at no more than ``side`` pixels a side. What is opaque is its mask."""
     with images.loaded(path, side if box is None else None) as image:
         return thumbnail(image, side, box)
 
 
-def thumbnail(image: Image.Image, side: int, box: Box | None = None) -> Thumbnail:
+def thumbnail(image: Image.Image, side: int, box: Box | None = None) -> Picture:
     """The same for an image in memory, which is left as it is."""
     upright = _Upright(image, box)
     opaque, is_all_opaque = Image.new("1", upright.size, None), True  # no memory is used until it is written
@@ -60,7 +52,7 @@ def thumbnail(image: Image.Image, side: int, box: Box | None = None) -> Thumbnai
     for (x, y), tile in upright.tiles(across, down):
         reduced.paste(images.to_rgb(tile, top).reduce((across, down)), (x // across, y // down))
     small = reduced.resize(opaque.size, Image.Resampling.BICUBIC, (0, 0, width, height))
-    return Thumbnail(np.asarray(small), None if is_all_opaque else np.asarray(opaque))
+    return Picture(np.asarray(small), None if is_all_opaque else np.asarray(opaque), box)
 
 
 class _Upright:

@@ -11,21 +11,25 @@ import numpy as np
 from natsort import natsorted
 from PIL import Image
 
-from discnn.gallery import models
 from discnn.gallery.incoming import Arrival
 from discnn.gallery.matching import pack
 from discnn.gallery.orientation import is_apart, template
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.sources import Picture, digest
+from discnn.gallery.sources import digest
 from discnn.gallery.storage import ORIENTING_MODEL, Store, View
+from discnn.models import choice
+from pairs.cpus import map_on_cores
 from pairs.errors import InputError
+from pairs.images import Picture
 from pairs.media import is_mesh, is_video
 from pairs.outline import outline
 
-_CODED_DEGREES = 35.0
+_EMBEDDED_DEGREES = 35.0
 _SAME_QUATERNION = 1e-4
 _THUMBNAIL_SIDE = 256
-_CODES_A_WRITE = 4096
+_VIEWS_A_BATCH = 128
+# Orientation takes a dozen passes, so beside the default model it has the first layers of a small one, at a small size.
+_ORIENTING = ("facebook/dinov2-small", 6, 140)
 
 
 def add_views(store: Store, recognizer: Recognizer, arrivals: Iterable[Arrival]) -> dict[str, Any]:
@@ -33,7 +37,7 @@ def add_views(store: Store, recognizer: Recognizer, arrivals: Iterable[Arrival])
     adder, before = _Adder(store, recognizer), set(store.objects())
     for _, group in groupby(arrivals, _whole):
         adder.add_all(group)
-    adder.write_codes()
+    adder.encode_waiting()
     return dict(adder.counts) | {
         "new_objects": natsorted(adder.extended - before),
         "extended_objects": natsorted(adder.extended & before),
@@ -50,8 +54,8 @@ class _Adder:
         self.counts = Counter(added=0, already_there=0, replaced=0)
         self.extended: set[str] = set()
         self._store, self._recognizer = store, recognizer
-        self._codes: list[np.ndarray] = []
-        self._coded: dict[str, list[list[float]]] = {}
+        self._waiting: dict[int, tuple[View, Picture]] = {}  # by id: recorded, and not yet encoded
+        self._embedded: dict[str, list[list[float]]] = {}
         self._seen: set[tuple[str, bytes]] = set()
         self._holders: dict[bytes, dict[str, int]] = defaultdict(dict)  # each picture's view in each object
         for key, object, id in store.digests():
@@ -107,12 +111,14 @@ class _Adder:
             return "already_there"
         picture = picture._replace(mask=self._stored_mask(id, picture)) if picture.mask is None else picture
         self._remove(id, view.object)
-        self._record(view._replace(rotation=view.rotation or old.rotation), picture, key, old.code is not None)
+        self._record(view._replace(rotation=view.rotation or old.rotation), picture, key, old.row is not None)
         return "replaced"
 
     def _remove(self, id: int, object: str) -> None:
+        if id in self._waiting:
+            self.encode_waiting()
         self._store.remove_view(id)
-        self._coded.pop(object, None)
+        self._embedded.pop(object, None)
 
     def _stored_mask(self, id: int, picture: Picture) -> np.ndarray | None:
         if not self._store.has_part(id, "mask") or not (bits := zlib.decompress(self._store.part(id, "mask"))):
@@ -128,36 +134,50 @@ class _Adder:
         mask = self._stored_mask(old.id, picture)
         return mask is None or not np.array_equal(mask, picture.mask)
 
-    def _record(self, view: View, picture: Picture, key: bytes, needs_code: bool = False) -> None:
-        """Orientation wants far more renders than recognition does, so one that is turned like another gets no code."""
+    def _record(self, view: View, picture: Picture, key: bytes, needs_embedding: bool = False) -> None:
+        """Orientation needs far more renders than recognition, so one that is turned like another gets no embedding."""
         store, marked = self._store, outline(picture.pixels, picture.mask)
         view = view._replace(is_cut_out=not marked.all())
-        bits = b"" if picture.mask is None else np.packbits(picture.mask).tobytes()
-        parts = {"thumbnail": _thumbnail(picture), "mask": zlib.compress(bits)}
+        turn = view.rotation if view.is_cut_out else None
+        if needs_embedding or not turn or is_apart(turn, self._embedded_rotations(view.object), _EMBEDDED_DEGREES):
+            view = view._replace(
+                row=store.embedding_count + sum(one.row is not None for one, _ in self._waiting.values())
+            )
+            if turn:
+                self._embedded_rotations(view.object).append(turn)
         if view.rotation:
             _keep_orienting_model(store)
-            parts["template"] = template(self._recognizer.orienting_encoder(store), picture.pixels, marked)
-        turn = view.rotation if view.is_cut_out else None
-        if needs_code or not turn or is_apart(turn, self._coded_rotations(view.object), _CODED_DEGREES):
-            features = self._recognizer.encoder(store)(picture._replace(mask=marked))
-            view, parts["patches"] = view._replace(code=store.code_count + len(self._codes)), pack(features)
-            self._codes.append(features.code)
-            if turn:
-                self._coded_rotations(view.object).append(turn)
-        self._holders[key][view.object] = store.add_view(view, key, parts)
-        if len(self._codes) == _CODES_A_WRITE:
-            self.write_codes()
+        bits = b"" if picture.mask is None else np.packbits(picture.mask).tobytes()
+        id = store.add_view(view, key, {"thumbnail": _thumbnail(picture), "mask": zlib.compress(bits)})
+        self._holders[key][view.object], self._waiting[id] = id, (view, picture._replace(mask=marked))
+        if len(self._waiting) == _VIEWS_A_BATCH:
+            self.encode_waiting()
 
-    def _coded_rotations(self, object: str) -> list[list[float]]:
-        if object not in self._coded:
-            views = (one for one in self._store.views(object) if one.is_cut_out and one.code is not None)
-            self._coded[object] = [one.rotation for one in views if one.rotation]
-        return self._coded[object]
+    def _embedded_rotations(self, object: str) -> list[list[float]]:
+        if object not in self._embedded:
+            views = (one for one in self._store.views(object) if one.is_cut_out and one.row is not None)
+            self._embedded[object] = [one.rotation for one in views if one.rotation]
+        return self._embedded[object]
 
-    def write_codes(self) -> None:
-        if self._codes:
-            self._store.append_codes(np.stack(self._codes))
-            self._codes.clear()
+    def encode_waiting(self) -> None:
+        """Give the recorded views what the models make of them."""
+        embeddings = []
+        for id, (embedding, parts) in list(map_on_cores(self._encode, self._waiting)):
+            self._store.add_parts(id, parts)
+            embeddings += [] if embedding is None else [embedding]
+        if embeddings:
+            self._store.append_embeddings(np.stack(embeddings))
+        self._waiting.clear()
+
+    def _encode(self, id: int) -> tuple[np.ndarray | None, dict[str, bytes]]:
+        view, picture = self._waiting[id]
+        parts = (
+            {"template": template(self._recognizer.orienting_encoder(self._store), picture)} if view.rotation else {}
+        )
+        if view.row is None:
+            return None, parts
+        features = self._recognizer.features(self._store, picture)
+        return features.embedding, parts | {"patches": pack(features)}
 
 
 def _is_turned(new: View, old: View) -> bool:
@@ -168,9 +188,9 @@ def _is_turned(new: View, old: View) -> bool:
 
 
 def _keep_orienting_model(store: Store) -> None:
-    if store.setting("model")["identity"] == models.DEFAULT and not store.setting(ORIENTING_MODEL):
-        name, layers, size = models.ORIENTING
-        store.write_file(ORIENTING_MODEL, models.as_onnx(models.choose(name), layers, size))
+    if store.setting("model")["identity"] == choice.DEFAULT and not store.setting(ORIENTING_MODEL):
+        name, layers, size = _ORIENTING
+        store.write_file(ORIENTING_MODEL, choice.as_onnx(choice.choose(name), layers, size))
 
 
 def _thumbnail(picture: Picture) -> bytes:

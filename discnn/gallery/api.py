@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -13,16 +13,21 @@ import pandas as pd
 from natsort import natsorted
 from PIL import Image
 
-from discnn.gallery import adding, evaluation, export, labelled, models, sources, storage
+from discnn.gallery import adding, evaluation, export, labelled, sources, storage
 from discnn.gallery.answers import Answer
 from discnn.gallery.evaluation import Evaluation
 from discnn.gallery.incoming import Incoming
 from discnn.gallery.names import Names
+from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.sources import One, Picture
+from discnn.gallery.sources import One
 from discnn.gallery.storage import MODEL, Store, View, transaction
+from discnn.models import choice
+from pairs.cpus import map_on_cores
 from pairs.errors import InputError
+from pairs.images import Picture
 from pairs.io.progress import warn
+from pairs.manifest import addresses
 from pairs.media import is_image
 
 MOST_CANDIDATES = 100
@@ -47,7 +52,7 @@ class Gallery:
 
     def __init__(self, folder: str | Path, model: str | Path | None = None, *, create: bool = True) -> None:
         self.folder = Path(folder).expanduser().absolute()
-        self._model = None if model is None else models.choose(model)
+        self._model = None if model is None else choice.choose(model)
         self._recognizer = Recognizer()
         self._has_warned = False
         if create:
@@ -104,8 +109,8 @@ class Gallery:
         with self._changing() as store:
             self._check_model(store)
             if not store.setting("model"):
-                model = self._model or models.choose(models.DEFAULT)
-                store.write_file(MODEL, models.as_onnx(model))
+                model = self._model or choice.choose(choice.DEFAULT)
+                store.write_file(MODEL, choice.as_onnx(model))
                 store.set("model", {"name": sources.printable(model.name), "identity": model.identity})
             return adding.add_views(store, self._recognizer, (view for one in incoming for view in one.arrivals(store)))
 
@@ -132,21 +137,26 @@ class Gallery:
         return [answer for _, answer in self.identify_each(images, k, points=points)]
 
     def identify_each(self, images: Images, k: int = 5, *, points: bool = False) -> Iterator[tuple[Picture, Answer]]:
-        """``identify`` as it goes: each readable image's picture, and its answer."""
+        """``identify`` as it goes: each readable image's picture, and its answer. It reads a few images ahead."""
         if not 1 <= k <= MOST_CANDIDATES:
             raise InputError(f"-k must be from 1 to {MOST_CANDIDATES}, not {k}.")
         with transaction(self.folder) as store:
             if _calibration_state(store) == "stale" and not self._has_warned:
                 self._has_warned = True
                 warn(f"The calibration of {self.folder} is stale, so its precision may not hold. Calibrate it again.")
-            for address, picture, features in self._recognizer.encoded(store, _addressed(images)):
-                ranked = self._recognizer.ranking(store, picture, features)(k, None)
-                yield picture, Answer(address | self._recognizer.answer(store, ranked, k, points))
+
+            def rank(one: tuple[object, Picture]) -> list[Ranked]:
+                return self._recognizer.ranking(store, one[1], self._recognizer.features(store, one[1]))(k, None)
+
+            with closing(map_on_cores(rank, _addressed(images))) as results:
+                for (address, picture), ranked in results:
+                    yield picture, Answer(address | self._recognizer.answer(store, ranked, k, points))
 
     def embed(self, images: Images) -> np.ndarray:
         """The embeddings of what ``identify`` takes, as float32 (images, units) of length 1, in its answers' order."""
         with transaction(self.folder) as store:
-            return np.array([features.code for *_, features in self._recognizer.encoded(store, _addressed(images))])
+            found = map_on_cores(lambda one: self._recognizer.features(store, one[1]), _addressed(images))
+            return np.array([features.embedding for _, features in found])
 
     def evaluate(
         self, photographs: str | Path | pd.DataFrame, *, format: str | None = None, columns: Iterable[str] = ()
@@ -182,7 +192,7 @@ class Gallery:
         """Write a copy to a new folder, with ``requirements.txt`` for a machine without torch. It answers the same."""
         with transaction(self.folder) as store:
             self._recognizer.index(store)  # which refuses an empty gallery
-            is_int8 = self._recognizer.encoder(store).about["int8"]
+            is_int8 = self._recognizer.encoder(store).is_int8
             export.export(store, Path(out).expanduser())
             return {**store.counts(), "weights": "int8" if is_int8 else "float32", "folder": str(out)}
 
@@ -215,11 +225,11 @@ class Gallery:
         """
         pairs: dict[frozenset[str], dict[str, Any]] = {}
         with transaction(self.folder) as store:
-            index, codes = self._recognizer.index(store), store.codes(check=True)
+            index, embeddings = self._recognizer.index(store), store.embeddings(check=True)
             views = store.views() if among is None else _views_of(store, among)
-            for view in {one.object: one for one in reversed(views) if one.code is not None}.values():
-                for hit, *_ in index.search(codes[view.code].astype(np.float32), view.is_cut_out, _MOST_ALIKE):
-                    other = store.view_of_code(hit.row)
+            for view in {one.object: one for one in reversed(views) if one.row is not None}.values():
+                for hit, *_ in index.search(embeddings[view.row].astype(np.float32), view.is_cut_out, _MOST_ALIKE):
+                    other = store.view_of_row(hit.row)
                     if other.object != view.object and hit.similarity >= least:
                         pair = {"objects": [view.object, other.object], "views": [view.id, other.id]}
                         pairs[frozenset([view.object, other.object])] = {**pair, "similarity": hit.similarity}
@@ -265,7 +275,7 @@ def _addressed(images: Images) -> Iterator[tuple[dict[str, object], Picture]]:
         if isinstance(one, str | Path) and is_image(str(one)) and not Path(one).is_dir():
             yield {"path": str(one)}, sources.as_picture(one)
         elif isinstance(one, str | Path | pd.DataFrame):
-            where = sources.addresses(table := sources.read_photographs(one))
+            where = addresses(table := sources.read_photographs(one))
             yield from ((where[row], picture) for row, picture in sources.pictures(table, "Identifying"))
         else:
             yield {"path": None}, sources.as_picture(one)

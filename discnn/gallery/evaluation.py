@@ -9,7 +9,7 @@ from discnn.gallery import calibration, labelled
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
 from discnn.metrics.intervals import Metric, bootstrap_mean
-from discnn.metrics.orientation import orientation_metrics
+from discnn.metrics.recognition import recognition_metrics
 from pairs.errors import InputError, some
 from pairs.io.progress import warn
 from pairs.manifest import QUATERNION, image_names, quaternion_matrices
@@ -92,12 +92,12 @@ def _without_views(answers: pd.DataFrame) -> pd.DataFrame:
 def gallery_metrics(answers: pd.DataFrame) -> dict[str, Metric]:
     """Each score that has photographs to stand on. Intervals resample objects."""
     own, unknown = answers[answers["in_gallery"]], answers[~answers["in_gallery"]]
-    shares = (own["right"], own["rank"] <= 5, own["known"], answers["right"][answers["known"]], ~unknown["known"])
-    metrics = {
+    shares = (own["rank"] <= 5, own["known"], answers["right"][answers["known"]], ~unknown["known"])
+    metrics = (
+        recognition_metrics(*(own[name].to_numpy() for name in ("right", "degrees", "object"))) if len(own) else {}
+    )
+    return metrics | {
         key: bootstrap_mean(hits.to_numpy(), answers["object"][hits.index].to_numpy())
-        for key, hits in zip(KEYS, shares, strict=True)
+        for key, hits in zip(KEYS[1:], shares, strict=True)
         if len(hits)
     }
-    if len(turned := own.dropna(subset="degrees")):
-        metrics |= orientation_metrics(*(turned[name].to_numpy() for name in ("degrees", "right", "object")))
-    return metrics

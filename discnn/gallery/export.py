@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from discnn.gallery.search import MOST_EXACT
-from discnn.gallery.storage import CODES, DATABASE, MODEL, ORIENTING_MODEL, Store
+from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store
 from pairs.errors import InputError
 
 REQUIREMENTS = (
@@ -30,7 +30,7 @@ def export(store: Store, out: Path) -> None:
     partial.mkdir(parents=True)
     try:
         store.copy_records(partial / DATABASE)
-        (partial / CODES).write_bytes(store.codes(check=True).data)
+        (partial / EMBEDDINGS).write_bytes(store.embeddings(check=True).data)
         for name in filter(store.setting, (MODEL, ORIENTING_MODEL)):
             (partial / name).write_bytes(store.read_file(name))
         search = ["faiss-cpu"] if len(store.owners()) > MOST_EXACT else []

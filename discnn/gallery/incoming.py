@@ -13,9 +13,10 @@ import pandas as pd
 
 from discnn.gallery import sources
 from discnn.gallery.names import Name, Names
-from discnn.gallery.sources import One, Picture, digest, printable
+from discnn.gallery.sources import One, digest, printable
 from discnn.gallery.storage import Store, View
 from pairs.errors import InputError, some
+from pairs.images import Picture
 from pairs.io.progress import warn
 from pairs.manifest import column, image_names
 from pairs.media import is_mesh

@@ -6,6 +6,7 @@ again, and the threshold refitted, without the model and without their files.
 
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +15,21 @@ from PIL import Image
 from safetensors.numpy import load, save
 
 from discnn.gallery import calibration, sources
-from discnn.gallery.answers import Answer
 from discnn.gallery.confidence import confidence
-from discnn.gallery.encoder import Features, unit
+from discnn.gallery.features import Features
 from discnn.gallery.names import Name, Names
+from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.sources import Picture
 from discnn.gallery.storage import Store
+from discnn.metrics.search import unit
+from pairs.cpus import map_on_cores
 from pairs.errors import InputError
+from pairs.images import Picture
 from pairs.io.progress import progress, warn
 
 MOST_KEPT = 5000
+# A photograph's ranked objects, and those that it would get if the gallery lacked its true object.
+_Rankings = tuple[list[Ranked], list[Ranked]]
 
 
 class Outcome(NamedTuple):
@@ -49,14 +54,15 @@ class Outcome(NamedTuple):
     confidence_without: float
 
 
-def judge(
-    store: Store, recognizer: Recognizer, picture: Picture, features: Features, truth: str, key: bytes
-) -> Outcome:
-    """``truth`` is the photograph's object, and ``key`` its digest."""
+def _rankings(store: Store, recognizer: Recognizer, picture: Picture, features: Features, truth: str) -> _Rankings:
     ranking = recognizer.ranking(store, picture, features)
-    answer: Answer = recognizer.answer(store, ranking(5, None), 5)
+    return ranking(5, None), ranking(1, truth) if store.has_object(truth) else []
+
+
+def _judge(store: Store, recognizer: Recognizer, rankings: _Rankings, truth: str, key: bytes) -> Outcome:
+    """``truth`` is the photograph's object, and ``key`` its digest."""
+    answer, without = recognizer.answer(store, rankings[0], 5), rankings[1]
     names, in_gallery = [one.object for one in answer.candidates], store.has_object(truth)
-    without = ranking(1, truth) if in_gallery else []
     return Outcome(
         *(answer.object, answer.known, answer.confidence, answer.reason, answer.candidates, answer.rotation),
         right=answer.object == truth,
@@ -77,10 +83,17 @@ def ask(store: Store, recognizer: Recognizer, table: pd.DataFrame, keep: bool = 
     objects = list(map(Names(store.objects()).match(names).__getitem__, names))
     if keep:
         store.forget_photographs()
-    for row, picture, features in recognizer.encoded(store, sources.pictures(table, "Identifying")):
-        outcomes[row] = judge(store, recognizer, picture, features, objects[row], sources.digest(picture))
-        if keep:
-            store.keep_photograph(outcomes[row].digest, *names[row], _packed(picture, features))
+
+    def work(one: tuple[int, Picture]) -> tuple[_Rankings, bytes]:
+        picture, features = one[1], recognizer.features(store, one[1])
+        packed = _packed(picture, features) if keep else b""
+        return _rankings(store, recognizer, picture, features, objects[one[0]]), packed
+
+    with closing(map_on_cores(work, sources.pictures(table, "Identifying"))) as results:
+        for (row, picture), (rankings, packed) in results:
+            outcomes[row] = _judge(store, recognizer, rankings, objects[row], sources.digest(picture))
+            if keep:
+                store.keep_photograph(outcomes[row].digest, *names[row], packed)
     rows = list(outcomes)
     return table.assign(object=objects).iloc[rows].assign(**pd.DataFrame(outcomes.values(), table.index[rows]))
 
@@ -126,20 +139,24 @@ def refit(store: Store, recognizer: Recognizer) -> None:
 def _kept_outcomes(store: Store, recognizer: Recognizer) -> Iterator[Outcome]:
     kept = {key: Name(object, category) for key, object, category in store.photographs()}
     objects = Names(store.objects()).match(kept.values())
-    with progress("Refitting the calibration", len(kept)) as bar:
-        for key, name in kept.items():
-            yield judge(store, recognizer, *_unpacked(store.photograph(key)), objects[name], key)
+
+    def work(key: bytes) -> _Rankings:
+        return _rankings(store, recognizer, *_unpacked(store.photograph(key)), objects[kept[key]])
+
+    with progress("Refitting the calibration", len(kept)) as bar, closing(map_on_cores(work, kept)) as results:
+        for key, rankings in results:
+            yield _judge(store, recognizer, rankings, objects[kept[key]], key)
             bar.advance()
 
 
 def _packed(picture: Picture, features: Features) -> bytes:
     Image.fromarray(picture.pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-    tokens = features.middle * (127 / abs(features.middle).max(axis=2, keepdims=True).clip(1e-6))
+    tokens = features.patch_tokens * (127 / abs(features.patch_tokens).max(axis=2, keepdims=True).clip(1e-6))
     given: Iterable = {"mask": picture.mask, "crop": picture.box}.items()
     return save(
         {
             "jpeg": np.frombuffer(jpeg.getvalue(), np.uint8),
-            "embedding": features.code,
+            "embedding": features.embedding,
             "tokens": tokens.round().astype(np.int8),
             "box": features.box,
             "outline": features.outline,
@@ -153,4 +170,4 @@ def _unpacked(data: bytes) -> tuple[Picture, Features]:
     crop = tuple(stored["crop"].tolist()) if "crop" in stored else None
     tokens = unit(stored["tokens"].astype(np.float32))
     picture = Picture(np.asarray(Image.open(io.BytesIO(stored["jpeg"].tobytes()))), stored.get("mask"), crop)
-    return picture, Features(stored["embedding"], tokens, tokens, stored["box"], stored["outline"])
+    return picture, Features(stored["embedding"], tokens, stored["box"], stored["outline"])

@@ -10,9 +10,9 @@ from PIL import Image
 from safetensors.numpy import load, save
 
 from discnn.gallery import colour, keypoints
-from discnn.gallery.encoder import Features
+from discnn.gallery.features import Features
 from discnn.gallery.keypoints import Alignment, Keypoints
-from discnn.gallery.sources import Picture
+from pairs.images import Picture
 from pairs.outline import outline
 
 _SIGN_COSINE = np.sqrt(2 / np.pi)  # between a normal vector and its signs
@@ -75,9 +75,9 @@ class Match(NamedTuple):
 
 def pack(features: Features) -> bytes:
     """The patch tokens inside a view's outline, at one bit a unit, with their places."""
-    within = inside(features.outline, len(features.middle))
+    within = inside(features.outline, len(features.patch_tokens))
     places = _places(features.box, len(within))[within.ravel()].astype(np.float16)
-    return save({"middle": np.packbits(features.middle[within] > 0, axis=1), "places": places})
+    return save({"middle": np.packbits(features.patch_tokens[within] > 0, axis=1), "places": places})
 
 
 def signs(bits: np.ndarray, units: int | None = None) -> np.ndarray:

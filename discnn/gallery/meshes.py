@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from discnn.gallery.sources import Picture
 from pairs.errors import unknown
+from pairs.images import Picture
 from pairs.io.progress import progress
 from pairs.render.engine import Light, Stage
 from pairs.render.meshes import UP_AXES, USUAL_UP, MeshFile, check_meshes
@@ -35,6 +35,7 @@ def renders(mesh: MeshFile) -> Generator[tuple[np.ndarray, Picture], None, None]
         for step in range(VIEWS):  # a Fibonacci lattice
             azimuth, elevation = step * 180 * (3 - 5**0.5), np.degrees(np.arcsin(1 - (2 * step + 1) / VIEWS))
             camera = Camera(azimuth % 360, elevation, distance, _FOV)
-            (image, mask, *_), _ = stage.photograph(camera, _TOWARDS_LAMP @ camera.axes, _SIZE, _SAMPLES)
-            yield camera.axes, Picture(np.where(mask[..., None], image, np.uint8(255)), mask > 0)
+            picture, _ = stage.photograph(camera, _TOWARDS_LAMP @ camera.axes, _SIZE, _SAMPLES)
+            on_white = np.where(np.array(picture.mask)[..., None], picture.pixels, np.uint8(255))
+            yield camera.axes, picture._replace(pixels=on_white)
             bar.advance()

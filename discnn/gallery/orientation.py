@@ -16,10 +16,12 @@ from scipy.sparse import csr_array
 from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
-from discnn.gallery.encoder import Encoder, square_around
+from discnn.gallery.features import encode, square_around
 from discnn.gallery.matching import inside, signs
-from discnn.gallery.sources import Picture
 from discnn.gallery.storage import View
+from discnn.models.onnx_encoder import OnnxEncoder
+from pairs.images import Picture
+from pairs.outline import outline
 from pairs.rotations import degrees_between
 
 
@@ -79,8 +81,8 @@ class Window(NamedTuple):
 _Look = Callable[[Window], np.ndarray]
 
 
-def _patches(encoder: Encoder, square: np.ndarray) -> np.ndarray:
-    _, grid, _ = encoder.run(square)
+def _patches(encoder: OnnxEncoder, crop: np.ndarray) -> np.ndarray:
+    _, grid = encode(encoder, crop)
     return grid.reshape(-1, grid.shape[2])
 
 
@@ -96,8 +98,9 @@ def is_apart(quaternion: Sequence[float], others: Sequence[Sequence[float]] | np
     return bool((abs(np.reshape(others, (-1, 4)) @ quaternion) < np.cos(np.radians(degrees / 2))).all())
 
 
-def template(encoder: Encoder, pixels: np.ndarray, marked: np.ndarray) -> bytes:
-    """A view's template, from its pixels and its outline. A photograph that has no outline stands for its middle."""
+def template(encoder: OnnxEncoder, picture: Picture) -> bytes:
+    """A view's template, within its outline. A photograph that has no outline stands for its middle."""
+    pixels, marked = picture.pixels, outline(picture.pixels, picture.mask)
     height, width = marked.shape
     if marked.all():
         rows, columns = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
@@ -138,7 +141,7 @@ class _Fit(NamedTuple):
     rotation: np.ndarray
 
 
-def estimate(encoder: Encoder, picture: Picture, objects: dict[str, Templates]) -> dict[str, Pose]:
+def estimate(encoder: OnnxEncoder, picture: Picture, objects: dict[str, Templates]) -> dict[str, Pose]:
     """The likeliest pose of each of these objects, in a photograph that shows one of them near its middle."""
     height, width = picture.pixels.shape[:2]
     whole = Window(complex(width, height) / 2, max(height, width))

@@ -3,24 +3,24 @@
 import threading
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 from discnn.gallery import calibration, matching, orientation
 from discnn.gallery.answers import Answer, Candidate
 from discnn.gallery.confidence import confidence
-from discnn.gallery.encoder import Encoder, Features
+from discnn.gallery.features import Features, features_of
 from discnn.gallery.orientation import Templates
 from discnn.gallery.ranking import SHORTLIST, Ranked, rank, with_poses
 from discnn.gallery.search import MOST_EXACT, Index
-from discnn.gallery.sources import Picture
-from discnn.gallery.storage import CODES, DATABASE, MODEL, ORIENTING_MODEL, Store
+from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store
+from discnn.models.onnx_encoder import OnnxEncoder
+from pairs.cpus import compute_threads
 from pairs.errors import InputError
+from pairs.images import Picture
 from pairs.rotations import to_quaternions
 
 _MOST_TEMPLATES, _MOST_ORIENTED = 64, 5  # objects
-T = TypeVar("T")
 
 
 class Recognizer:
@@ -32,19 +32,19 @@ class Recognizer:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._encoders: dict[str, tuple[int, Encoder]] = {}
+        self._encoders: dict[tuple[str, int], tuple[int, OnnxEncoder]] = {}
         self._templates: OrderedDict[str, tuple[object, Templates]] = OrderedDict()
         self._index: Index | None = None
         self._index_key: object = None
+        self._indexed = 0, 0  # the rows and the checksum of the index's embeddings
 
-    def encoded(self, store: Store, pictures: Iterable[tuple[T, Picture]]) -> Iterator[tuple[T, Picture, Features]]:
-        """Pictures with their keys, each with what the model makes of it."""
-        self.index(store)  # refuses an empty gallery
-        return ((row, picture, self.encoder(store)(picture)) for row, picture in pictures)
+    def features(self, store: Store, picture: Picture) -> Features:
+        _refuse_empty(store)
+        return features_of(self.encoder(store), picture)
 
     def ranking(self, store: Store, picture: Picture, features: Features) -> Callable[[int, str | None], list[Ranked]]:
         """A function that ranks at least ``k`` objects for a picture, as if the gallery were ``without`` one."""
-        index, query = self.index(store), matching.query(picture, features.middle, features.box)
+        index, query = self.index(store), matching.query(picture, features.patch_tokens, features.box)
 
         @cache
         def match(id: int, is_cut_out: bool) -> matching.Match:
@@ -52,8 +52,8 @@ class Recognizer:
             return matching.match(view, query)
 
         def by_views(k: int, without: str | None = None) -> list[Ranked]:
-            found = index.search(features.code, features.is_cut_out, max(k, SHORTLIST) + 1)
-            nearest = [[(hit, store.view_of_code(hit.row)) for hit in hits] for hits in found]
+            found = index.search(features.embedding, features.is_cut_out, max(k, SHORTLIST) + 1)
+            nearest = [[(hit, store.view_of_row(hit.row)) for hit in hits] for hits in found]
             others = [views for views in nearest if views[0][1].object != without]
             return rank(others, lambda view: match(view.id, view.is_cut_out)) if others else []
 
@@ -78,23 +78,34 @@ class Recognizer:
         return answer
 
     def index(self, store: Store) -> Index:
-        if store.is_empty:
-            raise InputError(f"{store.folder} has no objects. Add some with: discnn gallery add {store.folder} SOURCE")
+        _refuse_empty(store)
         # Which object owns which embedding is in no checksum. It is quick to read, unless the gallery is huge.
-        key = _state(store), zlib.crc32(store.owners().data) if store.code_count <= MOST_EXACT else None
+        key = _state(store), zlib.crc32(store.owners().data) if store.embedding_count <= MOST_EXACT else None
         with self._lock:
             if self._index is None or self._index_key != key:
-                self._index, self._index_key = Index(store, self.encoder(store).centres["code"], self._index), key
+                self._index, self._index_key = self._new_index(store), key
+                self._indexed = store.embedding_count, store.setting(EMBEDDINGS)["checksum"]
             return self._index
 
-    def encoder(self, store: Store, file: str = MODEL) -> Encoder:
-        checksum = store.setting(file)["checksum"]
-        with self._lock:
-            if file not in self._encoders or self._encoders[file][0] != checksum:
-                self._encoders[file] = checksum, Encoder(store.read_file(file))
-            return self._encoders[file][1]
+    def _new_index(self, store: Store) -> Index:
+        """If this state only adds to that of the last index, what that one has checked is not read again."""
+        owners, centre, older = store.owners(), self.encoder(store).centres[0], self._index
+        if not (
+            older and older.can_extend(store.embedding_count, owners, centre) and store.begins_with(*self._indexed)
+        ):
+            older = None
+            store.check_records()
+        return Index(store.embeddings(check=older is None or older.is_exact), owners, centre, older)
 
-    def orienting_encoder(self, store: Store) -> Encoder:
+    def encoder(self, store: Store, file: str = MODEL) -> OnnxEncoder:
+        """One that uses as many cores as the calling thread may. Each kind is loaded when it is first needed."""
+        checksum, key = store.setting(file)["checksum"], (file, compute_threads())
+        with self._lock:
+            if key not in self._encoders or self._encoders[key][0] != checksum:
+                self._encoders[key] = checksum, OnnxEncoder(store.read_file(file))
+            return self._encoders[key][1]
+
+    def orienting_encoder(self, store: Store) -> OnnxEncoder:
         return self.encoder(store, ORIENTING_MODEL if store.setting(ORIENTING_MODEL) else MODEL)
 
     def templates(self, store: Store, object: str) -> Templates | None:
@@ -111,11 +122,16 @@ class Recognizer:
             return self._templates[object][1]
 
 
+def _refuse_empty(store: Store) -> None:
+    if store.is_empty:
+        raise InputError(f"{store.folder} has no objects. Add some with: discnn gallery add {store.folder} SOURCE")
+
+
 def _state(store: Store) -> object:
     """Differs after any change to a gallery, and after its database was replaced or copied over."""
     try:
         file = (store.folder / DATABASE).stat()
     except OSError:  # moved away during this transaction, so the state equals no other
         return object()
-    settings = [store.setting(name) for name in ("changes", CODES, MODEL, ORIENTING_MODEL)]
+    settings = [store.setting(name) for name in ("changes", EMBEDDINGS, MODEL, ORIENTING_MODEL)]
     return settings, file.st_ino, file.st_mtime_ns, file.st_ctime_ns

@@ -1,16 +1,14 @@
-"""The first stage: the views whose global codes are nearest to a photograph's.
+"""The first stage: the views whose embeddings are nearest to a photograph's.
 
-Codes are compared by their cosine after the gallery's mean is taken off, which leaves what tells its objects apart.
+Embeddings are compared by cosine after the gallery's mean is taken off, which leaves what tells its objects apart.
 Photographs differ from studio views in ways that say nothing of the object, so each kind has a mean of its own.
 """
 
-import zlib
 from typing import NamedTuple
 
 import numpy as np
 
-from discnn.gallery.encoder import unit
-from discnn.gallery.storage import CODES, Store
+from discnn.metrics.search import nearest, negative_cosines, unit
 from pairs.errors import InputError
 
 MOST_EXACT = 30_000
@@ -20,7 +18,7 @@ _PRIOR_VIEWS = 4  # the model's own centre counts as so many views, which steadi
 
 
 class Hit(NamedTuple):
-    """A view's ``row`` among the codes. ``likeness`` is a ``similarity`` that does not depend on the other views.
+    """A view's ``row`` among the embeddings. ``likeness`` is a ``similarity`` that does not depend on the other views.
 
     It is their cosine, rescaled so that 0 is what each has with unrelated generated images and 1 stays 1. That gives
     it one scale for models whose embeddings crowd together, as SigLIP's do, and for those whose do not.
@@ -33,39 +31,38 @@ class Hit(NamedTuple):
 
 
 class Index:
-    """The codes of one state of a gallery. If that state only adds to ``older``'s, only the new codes are read.
+    """Up to ``MOST_EXACT`` views are all compared. Beyond, FAISS picks a shortlist by the embeddings' signs.
 
-    Up to ``MOST_EXACT`` views are all compared. Beyond, FAISS picks a shortlist by the signs of the centred codes.
+    Args:
+        embeddings: (rows, units), of length 1.
+        owners: For each view its row, its object's number, and whether it is cut out: (views, 3).
+        centre: The model's mean embedding.
+        older: An index that ``can_extend`` to these, so that only the new embeddings are read.
     """
 
-    def __init__(self, store: Store, centre: np.ndarray, older: "Index | None" = None) -> None:
-        self._owners, self._codes, self._centre = store.owners(), store.codes(), centre
-        self._checksum: int = store.setting(CODES)["checksum"]
-        if older and not (self._continues(older) and len(self._codes) <= 1.1 * older._read_whole):
-            older = None
-        if older is None:
-            store.check_records()
-        if older is None or older._is_exact:
-            self._codes = store.codes(check=True)
-        self._read_whole: int = older._read_whole if older else len(self._codes)
-        new = self._owners[len(older._owners) if older else 0 :]
+    def __init__(
+        self, embeddings: np.ndarray, owners: np.ndarray, centre: np.ndarray, older: "Index | None" = None
+    ) -> None:
+        self._embeddings, self._owners, self._centre = embeddings, owners, centre
+        self._read_whole: int = older._read_whole if older else len(embeddings)
+        new = owners[len(older._owners) if older else 0 :]
         self._sums: np.ndarray = older._sums.copy() if older else np.zeros((2, len(centre)))
         for part in _chunks(new):
-            self._sums += np.eye(2, dtype=np.float32)[part[:, 2]].T @ self._codes[part[:, 0]].astype(np.float32)
+            self._sums += np.eye(2, dtype=np.float32)[part[:, 2]].T @ embeddings[part[:, 0]].astype(np.float32)
         self._means = self._kind_means()
-        self._is_exact: bool = older._is_exact if older else len(new) <= MOST_EXACT
-        if self._is_exact:
-            self._table: np.ndarray = self._centred(self._owners)
+        self.is_exact: bool = older.is_exact if older else len(new) <= MOST_EXACT
+        if self.is_exact:
+            self._table: np.ndarray = self._centred(owners)
         else:
             signs = [np.packbits(self._centred(part) > 0, axis=1) for part in _chunks(new)]
             self._table = np.concatenate([older._table, *signs] if older else signs)
 
-    def _continues(self, older: "Index") -> bool:
-        """Whether this has all of ``older``'s codes under the same objects, whichever gallery that was made from."""
+    def can_extend(self, rows: int, owners: np.ndarray, centre: np.ndarray) -> bool:
+        """Whether these only add to this index's views, and so few that the means hardly move."""
         return (
-            np.array_equal(self._centre, older._centre)
-            and np.array_equal(self._owners[: len(older._owners)], older._owners)
-            and zlib.crc32(self._codes[len(older._codes) :].tobytes(), older._checksum) == self._checksum
+            rows <= 1.1 * self._read_whole
+            and np.array_equal(centre, self._centre)
+            and np.array_equal(owners[: len(self._owners)], self._owners)
         )
 
     def _kind_means(self) -> np.ndarray:
@@ -80,35 +77,35 @@ class Index:
         return means.astype(np.float32)
 
     def _centred(self, owners: np.ndarray) -> np.ndarray:
-        return unit(self._codes[owners[:, 0]].astype(np.float32) - self._means[owners[:, 2]])
+        return unit(self._embeddings[owners[:, 0]].astype(np.float32) - self._means[owners[:, 2]])
 
-    def search(self, code: np.ndarray, is_cut_out: bool, objects: int) -> list[list[Hit]]:
+    def search(self, embedding: np.ndarray, is_cut_out: bool, objects: int) -> list[list[Hit]]:
         """For each of the nearest ``objects``, best first, its nearest view of each kind, best first."""
-        query = unit(code - self._means[int(is_cut_out)])
-        if self._is_exact:
-            return self._by_object(self._owners, self._table @ query, code, objects)
+        query = unit(embedding - self._means[int(is_cut_out)])
+        if self.is_exact:
+            return self._by_object(self._owners, self._table, query, embedding, objects)
         owners, signs = self._owners, self._table
         found: list[list[Hit]] = []
         while True:
             shortlist = owners[_nearest_signs(signs, query)]
-            found += self._by_object(shortlist, self._centred(shortlist) @ query, code, objects - len(found))
+            found += self._by_object(shortlist, self._centred(shortlist), query, embedding, objects - len(found))
             # A few objects with many like views can fill a shortlist. The next one is drawn from the others.
             if len(found) == objects or not (others := ~np.isin(owners[:, 1], shortlist[:, 1])).any():
                 return found
             owners, signs = owners[others], signs[others]
 
     def _by_object(
-        self, owners: np.ndarray, similarities: np.ndarray, code: np.ndarray, objects: int
+        self, owners: np.ndarray, table: np.ndarray, query: np.ndarray, embedding: np.ndarray, objects: int
     ) -> list[list[Hit]]:
-        order = np.argsort(-similarities, kind="stable")
-        owners, similarities, found = owners[order], similarities[order], []
+        [(order, distances)] = nearest(query[None], table, len(table), distance=negative_cosines)
+        owners, similarities, found = owners[order], -distances, []
         for first in np.sort(np.unique(owners[:, 1], return_index=True)[1])[:objects]:
             own = np.flatnonzero(owners[:, 1] == owners[first, 1])
             hits = []
             for place in np.sort(own[np.unique(owners[own, 2], return_index=True)[1]]):
                 row, _, kind = owners[place].tolist()
-                unrelated = (self._codes[row] + code) @ self._centre / 2
-                likeness = (self._codes[row] @ code - unrelated) / max(1 - unrelated, 1e-6)
+                unrelated = (self._embeddings[row] + embedding) @ self._centre / 2
+                likeness = (self._embeddings[row] @ embedding - unrelated) / max(1 - unrelated, 1e-6)
                 hits.append(Hit(row, bool(kind), float(similarities[place]), float(likeness)))
             found.append(hits)
         return found

@@ -14,10 +14,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from discnn.gallery.api import MOST_CANDIDATES, Gallery
-from discnn.gallery.sources import Picture, as_picture, printable
+from discnn.gallery.sources import as_picture, printable
 from discnn.gallery.storage import transaction
 from pairs.errors import InputError
-from pairs.images import opened
+from pairs.images import Picture, opened
 from pairs.io.progress import console
 from pairs.media import is_image
 

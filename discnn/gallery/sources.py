@@ -4,7 +4,6 @@ import hashlib
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,12 @@ from PIL import Image
 
 from discnn.gallery.names import Name
 from pairs import images
-from pairs.audit import unreadable
+from pairs.audit import readable
 from pairs.errors import InputError, some
+from pairs.images import Picture
 from pairs.io.decoding import each_image
 from pairs.io.progress import warn
-from pairs.manifest import Source, boxes, column, inner_frames
+from pairs.manifest import Source, boxes, column
 from pairs.media import is_image
 from pairs.readers import read_images
 from pairs.readers.objects import read_objects
@@ -26,14 +26,6 @@ from pairs.thumbnails import read_thumbnail, thumbnail
 One = str | Path | np.ndarray | Image.Image
 _LONGEST_SIDE = 640
 _FRAMES_A_VIDEO = 24
-
-
-class Picture(NamedTuple):
-    """uint8 RGB ``pixels``, the user's ``mask`` of the object in them, and the ``box`` that they were cropped to."""
-
-    pixels: np.ndarray
-    mask: np.ndarray | None = None
-    box: images.Box | None = None
 
 
 def object_name(text: object) -> str:
@@ -106,18 +98,8 @@ def _with_warnings(found: Source) -> pd.DataFrame:
     return found.manifest
 
 
-def addresses(table: pd.DataFrame) -> list[dict[str, object]]:
-    """Each row's ``path``, with its ``frame`` in a video and its ``box`` where it has them."""
-    found: list[dict[str, object]] = []
-    for path, frame, box in zip(table["path"], inner_frames(table), boxes(table), strict=True):
-        found.append(
-            {"path": path} | ({} if pd.isna(frame) else {"frame": int(frame)}) | ({"box": list(box)} if box else {})
-        )
-    return found
-
-
 def place_of(address: Mapping[str, object]) -> str:
-    """One of ``addresses``, or an answer's, in words."""
+    """The ``path``, ``frame`` and ``box`` of an answer, in words."""
     return "  ".join([str(address["path"]), *(f"{key} {address[key]}" for key in ("frame", "box") if key in address)])
 
 
@@ -127,23 +109,15 @@ def pictures(table: pd.DataFrame, title: str) -> Iterator[tuple[int, Picture]]:
 
     def read(row: int, opened: Callable[..., Image.Image]) -> Picture:
         if is_image(paths[row]):
-            pixels, mask = read_thumbnail(paths[row], _LONGEST_SIDE, cuts[row])
+            picture = read_thumbnail(paths[row], _LONGEST_SIDE, cuts[row])
         else:
-            pixels, mask = thumbnail(opened(_LONGEST_SIDE // 2), _LONGEST_SIDE)
-        if isinstance(masks[row], str):
-            mask = np.asarray(Image.fromarray(images.read_mask(masks[row], cuts[row])).resize(pixels.shape[1::-1]))
-        return Picture(pixels, mask, cuts[row])
+            picture = thumbnail(opened(_LONGEST_SIDE // 2), _LONGEST_SIDE)._replace(box=cuts[row])
+        if not isinstance(masks[row], str):
+            return picture
+        mask = Image.fromarray(images.read_mask(masks[row], cuts[row]))
+        return picture._replace(mask=np.asarray(mask.resize(picture.pixels.shape[1::-1])))
 
-    failures = []
-    for row, picture in enumerate(each_image(title, table, read)):
-        if isinstance(picture, InputError):
-            failures.append(str(picture))
-        else:
-            yield row, picture
-    if failures and len(failures) == len(table):
-        raise InputError(f"{some(failures)}.")
-    for problem in unreadable(failures):
-        warn(problem)
+    return readable(each_image(title, table, read))
 
 
 def as_picture(image: One | Picture) -> Picture:
@@ -152,10 +126,4 @@ def as_picture(image: One | Picture) -> Picture:
         return image
     if isinstance(image, str | Path):
         return next(pictures(pd.DataFrame({"path": [str(image)]}), "Reading"))[1]
-    if isinstance(image, np.ndarray):
-        if image.dtype != np.uint8 or not image.size or not (image.ndim == 2 or image.shape[2:] in ((3,), (4,))):
-            raise InputError(f"An image array must be uint8 (height, width, 3), not {image.dtype} {image.shape}.")
-        image = Image.fromarray(image)
-    if not isinstance(image, Image.Image):
-        raise InputError(f"Expected a path, a NumPy array or a PIL image, not a {type(image).__name__}.")
-    return Picture(*thumbnail(image, _LONGEST_SIDE))
+    return thumbnail(images.as_image(image), _LONGEST_SIDE)

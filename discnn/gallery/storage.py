@@ -1,4 +1,4 @@
-"""A gallery's folder: records in SQLite, global codes in one array, and the models that made them.
+"""A gallery's folder: records in SQLite, embeddings in one array, and the models that made them.
 
 SQLite's transaction is the only commit. Files beside it are written and synced first and count only once a record
 gives their length and checksum, so a kill or a full disk leaves the old gallery or the new. SQLite does not
@@ -10,8 +10,9 @@ import json
 import os
 import re
 import sqlite3
+import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from pairs.io.files import check_version, is_hidden
 
 FORMAT_VERSION = 2
 DATABASE = "gallery.sqlite"
-CODES = "codes.f16"
+EMBEDDINGS = "codes.f16"
 MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
 SECONDS_TO_WAIT = 30.0
 _WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
@@ -35,7 +36,7 @@ _SCHEMA = (
     f"insert into settings values ('{{}}', {zlib.crc32(b'{}')})",
     """create table objects (
         id integer primary key autoincrement, name text not null unique, category text, checksum integer not null)""",
-    # code is a row of the array, and rotation a quaternion as JSON.
+    # code is a row of the embeddings' array, and rotation a quaternion as JSON.
     """create table views (
         id integer primary key autoincrement, object integer not null references objects on delete cascade,
         digest blob not null, source text not null, is_cut_out integer not null, code integer, rotation text,
@@ -55,8 +56,8 @@ class View(NamedTuple):
     """One image of an object in a gallery.
 
     ``source`` says where it came from, and need not exist any more. ``is_cut_out`` is true for a studio image or a
-    render, whose outline is known. ``rotation`` is ``[qw, qx, qy, qz]`` or None. ``code`` is its row among the global
-    codes, and None for a view that only serves orientation.
+    render, whose outline is known. ``rotation`` is ``[qw, qx, qy, qz]`` or None. ``row`` is its place among the
+    embeddings, and None for a view that only serves orientation.
     """
 
     id: int
@@ -64,13 +65,13 @@ class View(NamedTuple):
     category: str | None
     source: str
     is_cut_out: bool
-    code: int | None
+    row: int | None
     rotation: list[float] | None
 
 
 def is_gallery(folder: str | Path) -> bool:
     """Whether a folder is a gallery or an export of one, whole or damaged."""
-    return Path(folder, DATABASE).exists() or Path(folder, CODES).exists()
+    return Path(folder, DATABASE).exists() or Path(folder, EMBEDDINGS).exists()
 
 
 def damaged(file: Path, reason: object) -> InputError:
@@ -88,7 +89,7 @@ def create(folder: Path) -> None:
     found = sorted(path.name for path in folder.glob("*") if not is_hidden(path.name))
     if found and not is_gallery(folder):
         raise InputError(f"{folder} holds {some(found)} and is not a gallery. Name a new or empty folder.")
-    if (folder / CODES).exists():
+    if (folder / EMBEDDINGS).exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
     with _connected(folder, "rwc") as database:
@@ -98,7 +99,7 @@ def create(folder: Path) -> None:
             for statement in _SCHEMA:
                 database.execute(statement)
         database.execute("commit")
-    (folder / CODES).touch()
+    (folder / EMBEDDINGS).touch()
 
 
 @contextmanager
@@ -117,11 +118,11 @@ def undone_on_failure(folder: Path) -> Iterator[None]:
 
 
 def _discard_if_empty(folder: Path) -> None:
-    if (folder / CODES).exists():
+    if (folder / EMBEDDINGS).exists():
         with transaction(folder, write=True) as store:
             if not store.is_empty:
                 return
-    for name in (CODES, MODEL, ORIENTING_MODEL, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
+    for name in (EMBEDDINGS, MODEL, ORIENTING_MODEL, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
         (folder / name).unlink(missing_ok=True)
 
 
@@ -139,7 +140,7 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
         database.execute("begin immediate" if write else "begin")
         version = database.execute("pragma user_version").fetchone()[0]
         if not version:
-            raise damaged(folder / DATABASE, "it holds no gallery") if (folder / CODES).exists() else absent
+            raise damaged(folder / DATABASE, "it holds no gallery") if (folder / EMBEDDINGS).exists() else absent
         check_version(folder / DATABASE, version, FORMAT_VERSION)
         store = Store(folder, database)
         if version == 1:
@@ -160,7 +161,8 @@ def _connected(folder: Path, mode: str) -> Iterator[sqlite3.Connection]:
     file = folder / DATABASE
     address = f"{sqlite_address(file.absolute())}?mode={mode}"
     try:
-        with closing(sqlite3.connect(address, SECONDS_TO_WAIT, isolation_level=None, uri=True)) as database:
+        opened = sqlite3.connect(address, SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False, uri=True)
+        with closing(opened) as database:
             yield database
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -181,14 +183,23 @@ def sqlite_address(file: PurePath) -> str:
 
 
 class Store:
-    """The gallery inside one ``transaction``."""
+    """The gallery inside one ``transaction``. Threads can share it while that lasts."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self.folder, self._run = folder, database.execute
-        text, checksum = self._run("select cast(json as blob), checksum from settings").fetchone() or (None, None)
+        self.folder, self._database, self._lock = folder, database, threading.Lock()
+        text, checksum = self._first("select cast(json as blob), checksum from settings") or (None, None)
         if text is None or zlib.crc32(text) != checksum:
             raise damaged(folder / DATABASE, "its settings")
         self._settings = json.loads(text)
+
+    def _run(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._lock:
+            return self._database.execute(query, values).fetchall()
+
+    def _first(self, query: str, values: Sequence[object] = ()) -> Any:
+        """The first row, or None."""
+        with self._lock:
+            return self._database.execute(query, values).fetchone()
 
     def migrate_from_1(self, write: bool) -> None:
         """Version 1 kept no photographs of a calibration, whose confidence was another, so its threshold is stale."""
@@ -221,15 +232,15 @@ class Store:
     def check_records(self) -> None:
         """Read all objects and views through, without their parts, and compare them with their indexes."""
         for table in ("objects", "views"):
-            if (verdict := self._run(f"pragma integrity_check({table})").fetchone()[0]) != "ok":
+            if (verdict := self._first(f"pragma integrity_check({table})")[0]) != "ok":
                 raise damaged(self.folder / DATABASE, verdict.splitlines()[-1])
 
     def counts(self) -> dict[str, int]:
-        return {table: self._run(f"select count(*) from {table}").fetchone()[0] for table in ("objects", "views")}
+        return {table: self._first(f"select count(*) from {table}")[0] for table in ("objects", "views")}
 
     @property
     def is_empty(self) -> bool:
-        return self._run("select 1 from views").fetchone() is None
+        return self._first("select 1 from views") is None
 
     def views(self, object: str | None = None) -> list[View]:
         return self._views("") if object is None else self._views("where name = ?", object)
@@ -239,52 +250,53 @@ class Store:
             raise InputError(f"{self.folder} has no view {id}.")
         return found[0]
 
-    def view_of_code(self, row: int) -> View:
+    def view_of_row(self, row: int) -> View:
         if not (found := self._views("where code = ?", row)):
-            raise damaged(self.folder / DATABASE, f"code {row} has no object")
+            raise damaged(self.folder / DATABASE, f"embedding {row} has no object")
         return found[0]
 
     def _views(self, where: str, *values: object) -> list[View]:
         found = []
         for row in self._run(f"{_SELECT_VIEWS} {where} order by views.id", values):
-            (name, category), (source, is_cut_out, code, rotation) = self._checked(row[1:4]), self._checked(row[4:])
-            found.append(View(row[0], name, category, source, bool(is_cut_out), code, json.loads(rotation or "null")))
+            (name, category), (source, is_cut_out, place, turn) = self._checked(row[1:4]), self._checked(row[4:])
+            found.append(View(row[0], name, category, source, bool(is_cut_out), place, json.loads(turn or "null")))
         return found
 
-    def owners(self, start: int = 0) -> np.ndarray:
-        """(views, 3): the row of each code from ``start`` on, its object's number, and whether it is cut out."""
-        rows = self._run("select code, object, is_cut_out from views where code >= ? order by code", [start])
-        return np.fromiter(rows, np.dtype((np.int64, 3)))
+    def owners(self) -> np.ndarray:
+        """(views, 3): the row of each view's embedding, its object's number, and whether it is cut out."""
+        query = "select code, object, is_cut_out from views where code >= 0 order by code"
+        with self._lock:
+            return np.fromiter(self._database.execute(query), np.dtype((np.int64, 3)))
 
     def has_object(self, name: str) -> bool:
-        return self._run("select 1 from objects where name = ?", [name]).fetchone() is not None
+        return self._first("select 1 from objects where name = ?", [name]) is not None
 
     def has_view(self, object: str, digest: bytes) -> bool:
         query = "select 1 from views join objects on objects.id = views.object where name = ? and digest = ?"
-        return self._run(query, [object, digest]).fetchone() is not None
+        return self._first(query, [object, digest]) is not None
 
     def digests(self) -> list[tuple[bytes, str, int]]:
         """Each view's digest, object and id."""
-        return self._run("select digest, name, views.id from views join objects on objects.id = object").fetchall()
+        return self._run("select digest, name, views.id from views join objects on objects.id = object")
 
     def sources(self) -> list[tuple[str, str]]:
         """Each source that views came from, with their object."""
-        return self._run("select distinct source, name from views join objects on objects.id = object").fetchall()
+        return self._run("select distinct source, name from views join objects on objects.id = object")
 
     def has_part(self, view: int, kind: str) -> bool:
-        return self._run("select 1 from parts where view = ? and kind = ?", [view, kind]).fetchone() is not None
+        return self._first("select 1 from parts where view = ? and kind = ?", [view, kind]) is not None
 
     def part(self, view: int, kind: str) -> bytes:
         """A view's ``thumbnail``, ``mask``, ``patches`` or ``template``."""
         query = "select cast(data as blob), checksum from parts where view = ? and kind = ?"
-        if not (row := self._run(query, [view, kind]).fetchone()) or not row[0] or zlib.crc32(row[0]) != row[1]:
+        if not (row := self._first(query, [view, kind])) or not row[0] or zlib.crc32(row[0]) != row[1]:
             raise damaged(self.folder / DATABASE, f"the {kind} of view {view}")
         return row[0]
 
     def add_view(self, view: View, digest: bytes, parts: dict[str, bytes]) -> int:
         """Record a view, whose ``id`` is passed over, and return the one it gets."""
         query = "select id, category from objects where name = ?"
-        owner, category = self._run(query, [view.object]).fetchone() or (None, None)
+        owner, category = self._first(query, [view.object]) or (None, None)
         if category and view.category and category != view.category:
             raise InputError(
                 f"The gallery has '{view.object}' in the category '{category}', and {view.source} has it in "
@@ -292,21 +304,26 @@ class Store:
             )
         named = [view.object, category or view.category]
         if owner is None:
-            owner = self._run("insert into objects values (null, ?, ?, ?)", [*named, _checksum(*named)]).lastrowid
+            owner = self._first("insert into objects values (null, ?, ?, ?) returning id", [*named, _checksum(*named)])[
+                0
+            ]
         elif not category:
             self._run(
                 "update objects set category = ?, checksum = ? where id = ?", [named[1], _checksum(*named), owner]
             )
-        own = [view.source, int(view.is_cut_out), view.code, view.rotation and json.dumps(view.rotation)]
+        own = [view.source, int(view.is_cut_out), view.row, view.rotation and json.dumps(view.rotation)]
         query = "insert into views values (null, ?, ?, ?, ?, ?, ?, ?) returning id"
-        id = self._run(query, [owner, digest, *own, _checksum(*own)]).fetchone()[0]
-        for kind, data in parts.items():
-            self._run("insert into parts values (?, ?, ?, ?)", [id, kind, zlib.crc32(data), data])
+        id = self._first(query, [owner, digest, *own, _checksum(*own)])[0]
+        self.add_parts(id, parts)
         self._count("changes")
         return id
 
+    def add_parts(self, view: int, parts: dict[str, bytes]) -> None:
+        for kind, data in parts.items():
+            self._run("insert into parts values (?, ?, ?, ?)", [view, kind, zlib.crc32(data), data])
+
     def remove(self, object: str) -> None:
-        """Its codes stay in the array as unused rows, since readers may be using them."""
+        """Its embeddings stay in the array as unused rows, since readers may be using them."""
         self._run("delete from objects where name = ?", [object])
         self._count("changes")
         self._count("removals")
@@ -324,11 +341,11 @@ class Store:
 
     def photographs(self) -> list[tuple[bytes, str, str | None]]:
         """The digest, object and category of each kept photograph."""
-        return self._run("select digest, object, category from photographs order by rowid").fetchall()
+        return self._run("select digest, object, category from photographs order by rowid")
 
     def photograph(self, digest: bytes) -> bytes:
         query = "select object, category, checksum, cast(data as blob) from photographs where digest = ?"
-        row = self._run(query, [digest]).fetchone()
+        row = self._first(query, [digest])
         if not row or zlib.crc32(row[3] or b"", _checksum(*row[:2])) != row[2]:
             raise damaged(self.folder / DATABASE, "a photograph of its calibration")
         return row[3]
@@ -340,28 +357,35 @@ class Store:
         self.set(name, self.setting(name, 0) + 1)
 
     @property
-    def code_count(self) -> int:
-        return self.setting(CODES, {}).get("rows", 0)
+    def embedding_count(self) -> int:
+        return self.setting(EMBEDDINGS, {}).get("rows", 0)
 
-    def append_codes(self, codes: np.ndarray) -> None:
-        """Put (views, units) codes after the last that were committed, over whatever a killed writer left."""
-        state = self.setting(CODES, {"rows": 0, "units": codes.shape[1], "checksum": 0})
-        data = codes.astype("<f2").tobytes()
-        self._write(CODES, data, start=self.codes().nbytes)
-        self.set(CODES, state | {"rows": state["rows"] + len(codes), "checksum": zlib.crc32(data, state["checksum"])})
+    def append_embeddings(self, embeddings: np.ndarray) -> None:
+        """Put (views, units) embeddings after the last that were committed, over whatever a killed writer left."""
+        state = self.setting(EMBEDDINGS, {"rows": 0, "units": embeddings.shape[1], "checksum": 0})
+        data = embeddings.astype("<f2").tobytes()
+        self._write(EMBEDDINGS, data, start=self.embeddings().nbytes)
+        self.set(
+            EMBEDDINGS,
+            state | {"rows": state["rows"] + len(embeddings), "checksum": zlib.crc32(data, state["checksum"])},
+        )
 
-    def codes(self, check: bool = False) -> np.ndarray:
+    def embeddings(self, check: bool = False) -> np.ndarray:
         """The whole array, (rows, units), mapped from its file. ``check`` reads it through."""
-        file, state = self.folder / CODES, self.setting(CODES)
+        file, state = self.folder / EMBEDDINGS, self.setting(EMBEDDINGS)
         if not state:
             return np.empty((0, 0), "<f2")
         try:
-            codes = np.memmap(file, "<f2", "r", shape=(state["rows"], state["units"]))
+            embeddings = np.memmap(file, "<f2", "r", shape=(state["rows"], state["units"]))
         except (FileNotFoundError, ValueError) as error:
             raise damaged(file, error) from None
-        if check and zlib.crc32(codes.data) != state["checksum"]:
+        if check and zlib.crc32(embeddings.data) != state["checksum"]:
             raise damaged(file, "it does not match its checksum")
-        return np.asarray(codes)
+        return np.asarray(embeddings)
+
+    def begins_with(self, rows: int, checksum: int) -> bool:
+        """Whether the first ``rows`` of the embeddings are an array that had this checksum. They are not read."""
+        return zlib.crc32(self.embeddings()[rows:].tobytes(), checksum) == self.setting(EMBEDDINGS)["checksum"]
 
     def write_file(self, name: str, data: bytes) -> None:
         """Keep a model in the gallery. Each is written once."""
@@ -388,7 +412,7 @@ class Store:
         """Write this state of the database to a new file, without the photographs of its calibration."""
         try:
             with closing(sqlite3.connect(target)) as copy:
-                self._run("select 1").connection.backup(copy)
+                self._database.backup(copy)
                 if copy.execute("pragma user_version").fetchone()[0] > 1:
                     copy.executescript("delete from photographs; vacuum")
         except sqlite3.OperationalError as error:

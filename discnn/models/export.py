@@ -53,7 +53,7 @@ def trace(module: nn.Module, example: Tensor, name: str, outputs: Sequence[str],
     ):
         try:
             program = torch.onnx.export(
-                module.to(memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
+                module.to(memory_format=torch.contiguous_format).eval(),
                 (example,),
                 input_names=[name],
                 output_names=outputs,

@@ -14,7 +14,7 @@ import pandas as pd
 
 from discnn.models.encoder import Embeddings, Encoder
 from discnn.models.model import Model, load_model, weights_digest
-from pairs.audit import unreadable
+from pairs.audit import readable, unreadable
 from pairs.errors import InputError
 from pairs.io.cache import cache_slot
 from pairs.io.checksums import is_intact, replacing_checked
@@ -62,25 +62,22 @@ class EmbeddedImages:
 
 def embed_manifest(model: Encoder, manifest: pd.DataFrame, strict: bool = False) -> EmbeddedImages:
     """Embed a manifest's images. An unreadable one is left out with a warning, or with ``strict`` is an error."""
-    failures: dict[int, str] = {}
+    rows: list[int] = []
 
-    def readable() -> Iterator[np.ndarray]:
-        for row, image in enumerate(decode_rows(manifest, model.framing)):
-            if not isinstance(image, InputError):
-                yield image
-            elif strict:
-                raise InputError(f"{image}.")
-            else:
-                failures[row] = str(image)
+    def crops() -> Iterator[np.ndarray]:
+        decoded = decode_rows(manifest, model.framing)
+        for row, crop in readable(map(_raise_if_failed, decoded) if strict else decoded):
+            rows.append(row)
+            yield crop
 
-    embeddings = model.encode_stream(readable(), len(manifest))
-    if len(failures) == len(manifest) == 1:
-        raise InputError(f"{failures[0]}.")
-    if len(failures) == len(manifest):
-        raise InputError(f"None of the {len(manifest):,} images can be read. {failures[0]}.")
-    for problem in unreadable(failures.values()):
-        warn(problem)
-    return EmbeddedImages(manifest.reset_index(drop=True).drop(index=list(failures)).reset_index(drop=True), embeddings)
+    embeddings = model.encode_stream(crops(), len(manifest))
+    return EmbeddedImages(manifest.iloc[rows].reset_index(drop=True), embeddings)
+
+
+def _raise_if_failed(crop: np.ndarray | InputError) -> np.ndarray:
+    if isinstance(crop, InputError):
+        raise InputError(f"{crop}.")
+    return crop
 
 
 def as_asked(inherited: Options, columns: Sequence[str], turn: float | None) -> Options:

@@ -33,18 +33,7 @@ def as_image(one: object) -> Image.Image:
 
     As in torchvision, a tensor is uint8 from 0 to 255, or floating point from 0 to 1.
     """
-    if isinstance(one, Tensor):
-        one = _as_array(one.detach().cpu())
-    if isinstance(one, Image.Image):
-        return images.to_rgb(one)
-    if not isinstance(one, np.ndarray):
-        raise InputError(f"Expected a path, a NumPy array, a tensor or a PIL image, not a {type(one).__name__}.")
-    if one.dtype != np.uint8 or not one.size or not (one.ndim == 2 or one.shape[2:] in ((1,), (3,), (4,))):
-        raise InputError(
-            f"An image array must be uint8 RGB of shape (height, width, 3), not {one.dtype} of shape {one.shape}. "
-            "Grey and RGBA work too."
-        )
-    return images.to_rgb(Image.fromarray(one[..., 0] if one.shape[2:] == (1,) else one))
+    return images.to_rgb(images.as_image(_as_array(one.detach().cpu()) if isinstance(one, Tensor) else one))
 
 
 def _as_array(image: Tensor) -> np.ndarray:

@@ -6,14 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from discnn.gallery import sources
 from discnn.gallery.api import Gallery
 from discnn.gallery.evaluation import Evaluation
 from discnn.metrics.intervals import Metric
 from eval.gallery import findings, tiles
 from eval.report.page import write_page
 from pairs.io.files import check_output
-from pairs.manifest import image_names
+from pairs.manifest import addresses, image_names
 from pairs.rotations import orientations, to_quaternions
 
 MEANINGS = {
@@ -114,7 +113,7 @@ def _view_of(gallery: Gallery, answer: pd.Series) -> int:
 
 def _adding(gallery: Gallery, answers: pd.DataFrame, row: int) -> str:
     """The command that makes a view of a photograph. A frame or a box has to be saved as a file first."""
-    where = sources.addresses(answers.loc[[row]].reset_index(drop=True))[0]
+    where = addresses(answers.loc[[row]].reset_index(drop=True))[0]
     file = str(Path(str(where["path"])).absolute()) if set(where) == {"path"} else "NEW_PHOTOGRAPH.jpg"
     return shlex.join(["discnn", "gallery", "add", str(gallery.folder), file, "--object", answers["object"][row]])
 

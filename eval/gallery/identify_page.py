@@ -9,10 +9,11 @@ import pandas as pd
 
 from discnn.gallery.answers import Answer
 from discnn.gallery.api import Gallery
-from discnn.gallery.sources import addresses, place_of, read_photographs
+from discnn.gallery.sources import place_of, read_photographs
 from eval.gallery import tiles
 from eval.report.page import write_page
 from pairs.io.files import check_output
+from pairs.manifest import addresses
 
 MOST_PHOTOGRAPHS = 200
 _MOST_CANDIDATES = 5

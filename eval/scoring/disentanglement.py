@@ -9,8 +9,8 @@ import pandas as pd
 
 from discnn.data.samplers import fixed_sample
 from discnn.metrics.intervals import Metric
-from discnn.metrics.probes import probe_metrics
 from discnn.models.encoder import Embeddings
+from eval.metrics.probes import probe_metrics
 from eval.scoring.views import object_groups
 from pairs.errors import InputError
 from pairs.manifest import column, has, label_indices
@@ -30,7 +30,8 @@ def probes_of(
     if not (has(manifest, "pose") or has(manifest, "object")):
         return {}
     trained = fixed_sample(np.flatnonzero(manifest["split"] == "train"), _MOST_FITTED)
-    fitted, groups, metrics = cache(lambda: embed(trained)), object_groups(manifest.iloc[rows]), {}
+    fitted, groups = cache(lambda: embed(trained)), object_groups(manifest.iloc[rows])
+    metrics: dict[str, Metric] = {}
     for factor in ("category", "pose"):
         labels = label_indices(column(manifest, factor))
         metrics |= probe_metrics(factor, fitted, labels[trained], test, labels[rows], groups)

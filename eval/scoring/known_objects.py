@@ -10,12 +10,12 @@ from discnn.config.settings import Settings
 from discnn.data.dataset import Data
 from discnn.data.samplers import fixed_sample
 from discnn.data.synthetic_views.maker import ViewMaker
-from discnn.metrics.intervals import Metric, bootstrap_mean
-from discnn.metrics.orientation import orientation_metrics
-from discnn.metrics.probes import probe_metrics
+from discnn.metrics.intervals import Metric
+from discnn.metrics.recognition import recognition_metrics
 from discnn.metrics.search import nearest_by_cosine
 from discnn.models.encoder import Embeddings
 from discnn.models.model import Model
+from eval.metrics.probes import probe_metrics
 from pairs.rotations import degrees_between, symmetries
 
 _MOST_REFERENCES = 1000
@@ -85,19 +85,16 @@ class KnownObjects:
     def _recognition(self, model: Model, gallery: Embeddings, queries: Queries, found: Embeddings) -> dict[str, Metric]:
         known, truth = self._objects[self._references], self._objects[queries.rows]
         guess = known[nearest_by_cosine(found.identity, gallery.identity)]
-        metrics = {"object_accuracy": bootstrap_mean(guess == truth, truth, np.bincount(truth).max() / len(truth))}
         posed = ~np.isnan(queries.rotations[:, 0, 0])
         if not (self._is_oriented and posed.any()):
-            return metrics
+            return recognition_metrics(guess == truth, np.full(len(truth), np.nan), truth)
         if model.labels.has_orientation:
             rotations = model.rotations("orientation", found.pose)
         else:
             own_views = nearest_by_cosine(found.pose, gallery.pose, lambda places: guess[places, None] == known)
             rotations = self._maker.orientations[self._references[own_views]]
         errors = degrees_between(rotations, queries.rotations, [self._symmetries[row] for row in queries.rows])
-        return metrics | orientation_metrics(
-            np.nan_to_num(errors, nan=180)[posed], (guess == truth)[posed], truth[posed]
-        )
+        return recognition_metrics(guess == truth, np.where(posed, np.nan_to_num(errors, nan=180), np.nan), truth)
 
     def _probes(self, fitted: Embeddings, queries: Queries, found: Embeddings) -> dict[str, Metric]:
         taught, truth = self._objects[self._for_probes.rows], self._objects[queries.rows]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from discnn.metrics.intervals import Metric, bootstrap_mean
-from discnn.metrics.orientation import direction_errors, orientation_metrics
+from discnn.metrics.recognition import direction_errors, orientation_metrics
 from eval.scoring.views import Views
 from pairs.manifest import has
 from pairs.rotations import PairRotations, degrees_between, directions, nearest_rotations, orientations, symmetries

@@ -87,7 +87,7 @@ class Stage:
             margin = (_WIDER - 1) * size // 2
             visible *= wide[margin:-margin, margin:-margin].sum() / max(wide.sum(), 1)
         image = np.rint(255 * linear.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)
-        mask = shown.reshape(size, 2, size, 2).any(axis=(1, 3))
+        mask = np.asarray(shown.reshape(size, 2, size, 2).any(axis=(1, 3)))
         return Picture(image, mask, intrinsics=camera.intrinsics(size)), float(visible)
 
     def _depth(self, scene: Any, camera: Camera, size: int, wider: int = 1) -> np.ndarray:

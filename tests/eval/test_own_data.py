@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import discnn
-from discnn.metrics.orientation import direction_errors
+from discnn.metrics.recognition import direction_errors
 from eval.experiment import train
 from tests.toys import VIEWS, film, save, tiny
 

@@ -1,3 +1,4 @@
+import operator
 import os
 import threading
 from unittest import mock
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 from discnn.models.onnx_encoder import open_session
+from pairs.cpus import compute_threads, map_on_cores
 from pairs.io.decoding import each_image
 
 
@@ -30,3 +32,12 @@ def test_images_are_decoded_on_the_allowed_cpus(one_of_64_cpus):
         return threading.get_ident()
 
     assert len(set(each_image("Decoding", pd.DataFrame({"path": ["a.png"] * 20}), work))) == 1
+
+
+def test_many_items_get_a_core_each_in_order_and_few_are_read_ahead(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    together, items = threading.Barrier(3), iter(range(30))
+    results = map_on_cores(lambda _: (together.wait(10), compute_threads())[1], items)
+    assert next(results) == (0, 1) and operator.length_hint(items) == 24
+    assert list(results) == [(item, 1) for item in range(1, 30)]
+    assert list(map_on_cores(lambda _: compute_threads(), "ab")) == [("a", 3), ("b", 3)]

@@ -33,7 +33,7 @@ def test_the_pixels_and_the_mask_are_those_of_the_whole_image(tmp_path, monkeypa
         for side, box in [(16, None), (200, None), (12, (3, 5, 150, 900))]:
             whole, alpha = images.decode(path, side // 2, box), images.read_alpha(path, box)
             whole.thumbnail((side, side))
-            pixels, opaque = thumbnails.read_thumbnail(path, side, box)
+            pixels, opaque, *_ = thumbnails.read_thumbnail(path, side, box)
             assert np.array_equal(pixels, whole)
             assert np.array_equal(opaque, None if alpha is None else Image.fromarray(alpha >= 128).resize(whole.size))
 

@@ -58,7 +58,7 @@ def new_gallery(folder, seeds=()):
 def embeddings(gallery):
     """The stored embeddings, in rows that views name."""
     with transaction(gallery.folder) as store:
-        return store.codes().astype(float)
+        return store.embeddings().astype(float)
 
 
 def state(folder):

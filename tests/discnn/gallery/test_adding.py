@@ -1,4 +1,4 @@
-"""What a source's files mean to a gallery, and which model makes its codes."""
+"""What a source's files mean to a gallery, and which model makes its embeddings."""
 
 import json
 import os
@@ -11,10 +11,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from discnn.gallery import sources
 from discnn.gallery.api import Gallery
-from discnn.gallery.encoder import Encoder, unit
-from discnn.gallery.storage import MODEL
+from discnn.metrics.search import unit
 from pairs.errors import InputError
 from tests.discnn.gallery.shop import embeddings, label, photograph, state, studio, studio_folder
 from tests.toys import film, save
@@ -60,7 +58,7 @@ def test_a_marked_object_is_cut_out_of_its_background(blank, tmp_path, marked_by
         save(tmp_path / "in/p0_mask.png", mask)
     assert blank.add(tmp_path / "in")["added"] == 1
     blank.add(studio(0), "the same on white")
-    first, second = embeddings(blank)[[view.code for view in blank.views()]]
+    first, second = embeddings(blank)[[view.row for view in blank.views()]]
     assert blank.views("p0")[0].is_cut_out and first @ second > 0.999
 
 
@@ -110,7 +108,7 @@ def test_the_commands_add_list_identify_and_remove(blank, tmp_path, command):
     assert code and "has no objects" in said
 
 
-def test_a_run_gives_its_own_identity_code_and_is_not_needed_afterwards(trained, toys, tmp_path):
+def test_a_run_gives_its_own_identity_embedding_and_is_not_needed_afterwards(trained, toys, tmp_path):
     import discnn
 
     run, image = shutil.copytree(trained.folder, tmp_path / "run"), toys / "red/red0/0.png"
@@ -118,12 +116,11 @@ def test_a_run_gives_its_own_identity_code_and_is_not_needed_afterwards(trained,
     expected = discnn.load(run).embed([image]).identity[0]
     Gallery(tmp_path / "gallery", run.rename(tmp_path / "renamed")).add(toys / "blue")
     shutil.rmtree(tmp_path / "renamed")
-    features = Encoder((tmp_path / "gallery" / MODEL).read_bytes())(sources.as_picture(image))
-    assert features.code @ unit(expected) > 0.999
+    assert Gallery(tmp_path / "gallery").embed(image)[0] @ unit(expected) > 0.999
     assert Gallery(tmp_path / "gallery").identify(image)[0]["object"] == "red0"
 
 
-def test_codes_of_two_models_are_not_mixed(shop, trained):
+def test_embeddings_of_two_models_are_not_mixed(shop, trained):
     for other in ("siglip", trained.folder):
         with pytest.raises(InputError, match="cannot mix"):
             Gallery(shop.folder, other)

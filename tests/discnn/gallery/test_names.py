@@ -154,7 +154,7 @@ def test_a_mask_that_is_supplied_or_corrected_later_counts(blank):
         save(Path("in/p_mask.png"), np.tile((np.arange(160) // 80 == half) * np.uint8(255), (80, 1)))
         assert blank.add("in")["replaced"] == 1 and blank.add("in/p.png")["already_there"] == 1
         [masked], [alone] = blank.views("p"), blank.views(name)
-        assert embeddings(blank)[masked.code] @ embeddings(blank)[alone.code] > 0.999
+        assert embeddings(blank)[masked.row] @ embeddings(blank)[alone.row] > 0.999
 
 
 def test_a_mesh_with_another_up_axis_loses_its_old_views(blank, monkeypatch):

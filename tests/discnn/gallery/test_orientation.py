@@ -60,7 +60,7 @@ def test_any_rotation_is_found_from_upright_views(blank, tmp_path, are_cut_out):
     assert (
         np.median(errors) < 20 and errors.max() < 40
     )  # the views are 25 degrees apart, and the model sees only colour
-    assert (sum(view.code is not None for view in blank.views()) < 50) == are_cut_out
+    assert (sum(view.row is not None for view in blank.views()) < 50) == are_cut_out
 
 
 def test_only_objects_with_orientations_get_a_rotation(shop, tmp_path):

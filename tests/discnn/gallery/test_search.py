@@ -2,35 +2,30 @@
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from onnx import helper, numpy_helper
 
-from discnn.gallery import search, storage
-from discnn.gallery.storage import View, transaction
+from discnn.gallery import search
 from discnn.metrics.search import unit
 from discnn.models.onnx_encoder import open_session
 from discnn.models.quantization import quantize
-from tests.discnn.gallery.shop import new_gallery, photograph, studio
+from tests.discnn.gallery.shop import new_gallery, photograph, photograph_folder, studio, studio_folder
 
 
-def append(folder, codes):
-    with transaction(folder, write=True) as store:
-        for row in range(store.code_count, store.code_count + len(codes)):
-            store.add_view(View(0, f"o{row // 3}", None, "", True, row, None), str(row).encode(), {})
-        store.append_codes(codes)
+def owners(count):
+    """Three cut-out views an object."""
+    return np.array([(row, row // 3, 1) for row in range(count)])
 
 
 @pytest.mark.parametrize("most_exact", [10**6, 100], ids=["exact", "approximate"])
-def test_the_nearest_objects_are_those_of_brute_force_also_after_more_are_added(tmp_path, monkeypatch, most_exact):
+def test_the_nearest_objects_are_those_of_brute_force_also_after_more_are_added(monkeypatch, most_exact):
     monkeypatch.setattr(search, "MOST_EXACT", most_exact)
     monkeypatch.setattr(search, "_SHORTLIST", 200)
     rng, index = np.random.default_rng(0), None
     codes = unit(1 + rng.normal(size=(3000, 16)) @ rng.normal(size=(16, 256)) / 4).astype(np.float16)
-    storage.create(tmp_path)
-    for part in (codes[:2850], codes[2850:]):
-        append(tmp_path, part)
-        with transaction(tmp_path) as store:
-            index = search.Index(store, codes.mean(axis=0, dtype=float), index)
+    for part in (codes[:2850], codes):
+        index = search.Index(part, owners(len(part)), codes.mean(axis=0, dtype=float), index)
     mean, agree = codes.mean(axis=0, dtype=float), []
     for query in unit(codes[::-30] + rng.normal(0, 0.03, (100, 256))).astype(np.float32):
         cosines = (unit(codes - mean) @ unit(query - mean)).reshape(-1, 3).max(axis=1)
@@ -40,16 +35,13 @@ def test_the_nearest_objects_are_those_of_brute_force_also_after_more_are_added(
     assert np.mean(agree) >= 0.99
 
 
-def test_objects_with_many_like_views_hide_no_rival_and_listing_more_keeps_the_first(tmp_path, monkeypatch):
+def test_objects_with_many_like_views_hide_no_rival_and_listing_more_keeps_the_first(monkeypatch):
     monkeypatch.setattr(search, "MOST_EXACT", 10)
     monkeypatch.setattr(search, "_SHORTLIST", 3)
     rng = np.random.default_rng(0)
     query, noise = rng.normal(size=256), rng.normal(size=(40, 256))
     objects = unit(np.r_[query + noise[:5] * [[0.1], [0.4], [0.8], [1.3], [2]], noise[5:]])
-    storage.create(tmp_path)
-    append(tmp_path, objects.repeat(3, axis=0))
-    with transaction(tmp_path) as store:
-        index = search.Index(store, np.zeros(256))
+    index = search.Index(objects.repeat(3, axis=0), owners(120), np.zeros(256))
     few, every = ([hits[0].row // 3 for hits in index.search(unit(query), True, count)] for count in (5, 100))
     assert few == every[:5] == [0, 1, 2, 3, 4] and sorted(every) == list(range(40))
 
@@ -83,3 +75,22 @@ def test_int8_products_stand_a_huge_channel_and_a_huge_token():
     [result] = open_session(small.SerializeToString()).run(None, {"x": inputs[3]})
     assert "MatMul" not in {node.op_type for node in small.graph.node}
     assert (unit(result) * unit((inputs[3] @ up).clip(0) @ down)).sum(axis=1).min() > 0.995
+
+
+def test_one_photograph_a_core_gives_what_one_at_a_time_does(tmp_path, monkeypatch):
+    views, photos = (
+        studio_folder(tmp_path / "views", range(7)),
+        photograph_folder(tmp_path / "photos", range(8), [0, 1]),
+    )
+    turned = pd.DataFrame([{"path": views / "p0.png", "object": "p0", "qw": 1, "qx": 0, "qy": 0, "qz": 0}])
+    results = []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        gallery = new_gallery(tmp_path / threads)
+        gallery.add([views, turned])
+        calibration = gallery.calibrate(photos, 0.5, force=True)
+        gallery.remove("p6")
+        answers = gallery.identify(photos, points=True)
+        results.append((answers, calibration, gallery.evaluate(photos), gallery.embed(photos).tolist()))
+        assert answers == [gallery.identify(one.path, points=True)[0] for one in answers]
+    assert results[0] == results[1] and len(answers) == 16

@@ -21,7 +21,7 @@ from pairs.errors import InputError
 from tests.discnn.gallery.shop import STORED, new_gallery, photograph, state, studio, studio_folder
 from tests.toys import contents
 
-FILES = [storage.DATABASE, storage.CODES, storage.MODEL]
+FILES = [storage.DATABASE, storage.EMBEDDINGS, storage.MODEL]
 
 
 def test_a_gallery_of_format_version_1_opens_answers_and_grows(tmp_path):
@@ -86,7 +86,7 @@ def test_a_kill_or_a_full_disk_leaves_the_old_gallery_or_the_new(shop, tmp_path,
 def test_during_a_write_readers_see_the_old_gallery_and_a_second_writer_is_told(shop, monkeypatch):
     old, other = state(shop.folder), Gallery(shop.folder)
     monkeypatch.setattr(storage, "SECONDS_TO_WAIT", 0.05)
-    monkeypatch.setattr(adding, "_CODES_A_WRITE", 1)
+    monkeypatch.setattr(adding, "_VIEWS_A_BATCH", 1)
 
     def views(_, store, arrivals=Incoming.arrivals):
         yield from arrivals(Incoming(studio(4), "p4"), store)

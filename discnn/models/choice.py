@@ -1,4 +1,4 @@
-"""From ``--model`` to an ONNX file. A pretrained model is converted once and kept in the cache."""
+"""From a model's name to an encoder, in torch or as an ONNX file. A pretrained model's file is kept in the cache."""
 
 import hashlib
 import json
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 DEFAULT = "google/siglip-base-patch16-224"
 SHORT_NAMES = {"siglip": DEFAULT, "dinov2": "facebook/dinov2-small"}
-# Orientation takes a dozen passes, so beside the default model it has the first layers of a small one, at a small size.
-ORIENTING = ("facebook/dinov2-small", 6, 140)
 # Raise this when conversion changes, so that no older file is taken from the cache.
 _CONVERSION = 2
 

@@ -1,4 +1,4 @@
-"""Errors of predicted directions and rotations."""
+"""How often the object is named correctly, and how far off its predicted direction and rotation are."""
 
 import numpy as np
 
@@ -20,3 +20,10 @@ def orientation_metrics(degrees: np.ndarray, right: np.ndarray, groups: np.ndarr
     """
     within = {f"orientation_within_{limit}": bootstrap_mean(right & (degrees < limit), groups) for limit in (10, 20)}
     return within | ({"orientation_median_degrees": Metric(float(np.median(degrees[right])))} if right.any() else {})
+
+
+def recognition_metrics(right: np.ndarray, degrees: np.ndarray, objects: np.ndarray) -> dict[str, Metric]:
+    """Top-1 accuracy on photographs of known ``objects``, and orientation scores where ``degrees`` is not NaN."""
+    chance, posed = np.unique(objects, return_counts=True)[1].max() / len(objects), ~np.isnan(degrees)
+    metrics = {"object_accuracy": bootstrap_mean(right, objects, float(chance))}
+    return metrics | (orientation_metrics(degrees[posed], right[posed], objects[posed]) if posed.any() else {})
