@@ -16,9 +16,8 @@ import pandas as pd
 from scipy.stats import bootstrap
 
 from discnn import Gallery
-from discnn.gallery.encoder import Encoder
-from discnn.gallery.sources import as_picture
-from discnn.gallery.storage import MODEL, transaction
+from discnn.gallery.storage import transaction
+from discnn.metrics.search import nearest_by_cosine
 from pairs.manifest import QUATERNION, quaternion_matrices
 from pairs.motion.reconstruction import write_orientations
 from pairs.readers import read_source
@@ -30,12 +29,11 @@ def matrices(quaternions: list[object]) -> np.ndarray:
 
 
 def answers(gallery: Gallery, paths: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The gallery's rotations, and those of the views with the nearest global codes."""
+    """The gallery's rotations, and those of the views with the nearest embeddings."""
     views = [view for view in gallery.views() if view.rotation and view.row is not None]
     with transaction(gallery.folder) as store:
-        encoder = Encoder(store.read_file(MODEL))
-    codes = gallery.codes()[[view.row for view in views]].astype(np.float32)
-    nearest = [views[(codes @ encoder(as_picture(path)).code).argmax()].rotation for path in paths]
+        known = store.embeddings()[[view.row for view in views]].astype(np.float32)
+    nearest = [views[place].rotation for place in nearest_by_cosine(gallery.embed(paths), known)]
     return matrices([answer["rotation"] for answer in gallery.identify(paths)]), matrices(nearest)
 
 

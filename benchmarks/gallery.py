@@ -25,10 +25,11 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
-from discnn.gallery import calibration, labelled, models
+from discnn.gallery import calibration, labelled
 from discnn.gallery.api import Gallery
 from discnn.gallery.sources import read_labelled
 from discnn.metrics.intervals import bootstrap_mean
+from discnn.models import choice
 from discnn.models.encoder import Embeddings
 from discnn.models.model import load_model
 from discnn.models.onnx_encoder import OnnxEncoder
@@ -70,8 +71,8 @@ def plain_model():
     import transformers
 
     transformers.logging.set_verbosity_error()
-    model = transformers.SiglipVisionModel.from_pretrained(models.DEFAULT).eval().requires_grad_(False)
-    return model, transformers.AutoImageProcessor.from_pretrained(models.DEFAULT)
+    model = transformers.SiglipVisionModel.from_pretrained(choice.DEFAULT).eval().requires_grad_(False)
+    return model, transformers.AutoImageProcessor.from_pretrained(choice.DEFAULT)
 
 
 def plain_code(path: str) -> np.ndarray:
