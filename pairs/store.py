@@ -74,7 +74,7 @@ def _fill(target: Path, index: Path, found: dict, manifest: pd.DataFrame, framin
     start = found["rows"]
     for problem in depth_problems(manifest):
         warn(problem)
-    require_room((len(manifest) - start) * blank.nbytes, "The decoded images", ", or lower --size")
+    require_room((len(manifest) - start) * blank.nbytes, "The decoded images", ", or train with a lower --size")
     with naming(target), target.open("ab") as file:
         for row, image in enumerate(decode_rows(manifest, framing, start), start):
             if isinstance(image, InputError):

@@ -24,8 +24,8 @@ def confidence(candidates: list[Ranked]) -> Confidence:
     """Of the first of some candidates, which are best first."""
     best, *others = candidates
     match, name = best.match, best.view.object
-    # Print and rigid texture are verified by keypoints. Fur, peel and plain shapes have only their embedding.
-    evidence = max(8 * match.verified - 4, 20 * best.likeness + 2 * match.colour - 13.2)
+    # Keypoints verify print and rigid texture, and templates verify renders. Fur and peel have only their embedding.
+    evidence = max(8 * match.verified - 4, 60 * best.fit - 19.5, 20 * best.likeness + 2 * match.colour - 13.2)
     is_alike = expit(evidence) * expit(13 - 40 * match.hollow)
     colour, shape = 4 * match.colour - 6 * match.hue_distance + 2.4, -20 * match.misshape
     is_same = expit(colour + shape)

@@ -16,36 +16,45 @@ from discnn.gallery.storage import View
 SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
 _REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT = 0.5, 0.3, 0.2, 5.0
+_STUDIO_LIKENESS = 0.5  # what two objects on plain backdrops share, whatever they are
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
 class Ranked(NamedTuple):
-    """An object's ``score``, and the ``view`` that earned it with its ``likeness`` and its ``match``."""
+    """An object's ``score``, and the ``view`` that earned it with its ``likeness`` and its ``match``.
+
+    With orientations it has a ``rotation``, and the ``fit`` of the best template if that is on a known scale.
+    """
 
     view: View
     score: float
     likeness: float
     match: Match
     rotation: np.ndarray | None = None
+    fit: float = 0.0
 
 
-def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) -> list[Ranked]:
-    """The objects that the search found, each by the best of its nearest views, best first."""
+def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match], is_cut_out: bool) -> list[Ranked]:
+    """The objects that the search found, each by the best of its nearest views, best first.
+
+    ``is_cut_out`` says whether the photograph has an outline.
+    """
+
+    def scored(hit: Hit, view: View, found: Match) -> Ranked:
+        gain = _PATCHES_WEIGHT * found.patches + _COLOUR_WEIGHT * found.colour + _VERIFIED_WEIGHT * found.verified
+        shared = _STUDIO_LIKENESS if is_cut_out and view.is_cut_out else 0
+        return Ranked(view, hit.similarity + max(gain, 0), (hit.likeness - shared) / (1 - shared), found)
+
     least, matched, rest = nearest[0][0][0].similarity - _REACH, [], []
     for place, views in enumerate(nearest):
         if place < _ALWAYS_MATCHED or (place < SHORTLIST and views[0][0].similarity >= least):
-            matched.append(max((_scored(hit, view, match(view)) for hit, view in views), key=_score))
+            matched.append(max((scored(hit, view, match(view)) for hit, view in views), key=_score))
         else:
-            rest.append(_scored(*views[0], _UNMATCHED))
+            rest.append(scored(*views[0], _UNMATCHED))
     return _in_order(matched, rest)
 
 
-def _scored(hit: Hit, view: View, match: Match) -> Ranked:
-    gain = _PATCHES_WEIGHT * match.patches + _COLOUR_WEIGHT * match.colour + _VERIFIED_WEIGHT * match.verified
-    return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, match)
-
-
-def with_poses(ranked: list[Ranked], poses: dict[str, Pose]) -> list[Ranked]:
+def with_poses(ranked: list[Ranked], poses: dict[str, Pose], is_fit_scaled: bool) -> list[Ranked]:
     """Rank the objects that have orientations again, by how well these fit. The best of them keeps the best's score."""
     if not (oriented := [one for one in ranked if one.view.object in poses]):
         return ranked
@@ -55,7 +64,8 @@ def with_poses(ranked: list[Ranked], poses: dict[str, Pose]) -> list[Ranked]:
     for one, score in zip(oriented, scores.tolist(), strict=True):
         pose = poses[one.view.object]
         match = one.match if pose.view == one.view else one.match._replace(points=_UNMATCHED.points)
-        turned[one.view.object] = Ranked(pose.view, score, one.likeness, match, pose.rotation)
+        fit = pose.score if is_fit_scaled and pose.view.is_cut_out else 0.0
+        turned[one.view.object] = Ranked(pose.view, score, one.likeness, match, pose.rotation, fit)
     last = ranked.index(oriented[-1]) + 1
     return _in_order([turned.get(one.view.object, one) for one in ranked[:last]], ranked[last:])
 

@@ -55,12 +55,14 @@ class Recognizer:
             found = index.search(features.embedding, features.is_cut_out, max(k, SHORTLIST) + 1)
             nearest = [[(hit, store.view_of_row(hit.row)) for hit in hits] for hits in found]
             others = [views for views in nearest if views[0][1].object != without]
-            return rank(others, lambda view: match(view.id, view.is_cut_out)) if others else []
+            return rank(others, lambda view: match(view.id, view.is_cut_out), features.is_cut_out) if others else []
 
         names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]]
         oriented = {name: own for name in names if (own := self.templates(store, name))}
         poses = orientation.estimate(self.orienting_encoder(store), picture, oriented) if oriented else {}
-        return lambda k, without: with_poses(by_views(k, without), poses)
+        # The fit's scale is known for the small model that orients beside the default one, on real photographs.
+        is_fit_scaled = bool(store.setting(ORIENTING_MODEL)) and not features.is_cut_out
+        return lambda k, without: with_poses(by_views(k, without), poses, is_fit_scaled)
 
     def answer(self, store: Store, ranked: list[Ranked], k: int, points: bool = False) -> Answer:
         """The answer that a ranking gives at the gallery's threshold, with ``k`` candidates."""
@@ -68,7 +70,7 @@ class Recognizer:
         known = value >= calibration.threshold(store.setting("calibration"))
         answer = Answer(object=best.view.object, category=best.view.category, known=known, confidence=value)
         answer |= ({} if known else {"reason": doubt}) | {"candidates": []}
-        for view, score, _, match, _ in ranked[:k]:
+        for view, score, _, match, *_ in ranked[:k]:
             matched = {"points": match.points.astype(float).round(4).tolist()} if points else {}
             answer.candidates.append(
                 Candidate(object=view.object, score=round(score, 5), view=view.id, source=view.source, **matched)

@@ -67,7 +67,7 @@ def own_manifest(run: Run, strict: bool = False) -> pd.DataFrame:
     if len(used) and not any(Path(path).exists() for path in used):
         raise InputError(
             f"The images of {run.folder} are gone: {some(used)}. If they have moved, give "
-            "their new place as SOURCE or --gallery."
+            "their new place to evaluate as SOURCE, or to retrieve as --gallery."
         )
     if changed := changed_files(manifest):
         fact = f"Images have changed or gone since {run.folder} was trained ({len(changed):,}): {some(changed)}."

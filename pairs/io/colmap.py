@@ -1,4 +1,4 @@
-"""pycolmap, which the ``colmap`` extra installs."""
+"""pycolmap, which is installed with discnn except on Linux on ARM."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ def load_pycolmap() -> Any:
     try:
         import pycolmap
     except ImportError:
-        raise InputError("COLMAP needs an extra. In discnn's folder, run: pip install '.[colmap]'.") from None
+        raise InputError("This needs pycolmap: pip install pycolmap. On Linux on ARM, build it from source.") from None
     return pycolmap
 
 

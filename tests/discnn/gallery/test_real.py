@@ -49,4 +49,12 @@ def test_real_crops_are_oriented_by_renders(real, tmp_path):
         *(read_labelled(real / f"linemod/{one}.csv") for one in ("renders", "tune")),
     )
     gallery.add(renders[renders["path"].str.contains("duck/coarse")])
-    assert gallery.evaluate(crops[crops["object"] == "duck"][::24])["orientation_median_degrees"] < 20
+    scores = gallery.evaluate(crops[::40])
+    assert scores["orientation_median_degrees"] < 20 and scores["answered"] >= 0.5 and scores["unknown_refused"] == 1
+
+
+def test_a_like_shape_in_the_same_studio_is_unknown(real, tmp_path):
+    gallery, views = Gallery(tmp_path), real / "eth80"
+    gallery.add([next(views.rglob(f"cow1-090-{azimuth}.*")) for azimuth in ("000", "045")], "cow")
+    asked = [next(views.rglob(f"{name}-090-022.*")) for name in ("cow1", "horse3", "dog5")]
+    assert [one.known for one in gallery.identify(asked)] == [True, False, False]
