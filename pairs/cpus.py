@@ -3,16 +3,19 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
 _worker = threading.local()
+_thread_pools = cache(ThreadpoolController)
 
 
 def usable_cpus() -> int:
@@ -38,12 +41,18 @@ def map_on_cores(work: Callable[[T], R], items: Iterable[T]) -> Generator[tuple[
     """
     threads, rest = compute_threads(), iter(items)
     first = list(islice(rest, threads))
-    if threads == 1 or len(first) < threads:
-        yield from ((item, work(item)) for item in chain(first, rest))
-        return
+    # On small matrices, BLAS's own threads spin on cores that others need, and their number changes the rounding.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        if threads == 1 or len(first) < threads:
+            yield from ((item, work(item)) for item in chain(first, rest))
+        else:
+            yield from _map_on_threads(work, chain(first, rest), threads)
+
+
+def _map_on_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[tuple[T, R]]:
     pending: deque[tuple[T, Future[R]]] = deque()
     with ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "is_one_of_many", True)) as pool:
-        for item in chain(first, rest):
+        for item in items:
             pending.append((item, pool.submit(work, item)))
             if len(pending) == 2 * threads:
                 item, future = pending.popleft()

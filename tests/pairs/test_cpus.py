@@ -6,6 +6,7 @@ from unittest import mock
 import onnxruntime
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from discnn.models.onnx_encoder import open_session
 from pairs.cpus import compute_threads, map_on_cores
@@ -41,3 +42,15 @@ def test_many_items_get_a_core_each_in_order_and_few_are_read_ahead(monkeypatch)
     assert next(results) == (0, 1) and operator.length_hint(items) == 24
     assert list(results) == [(item, 1) for item in range(1, 30)]
     assert list(map_on_cores(lambda _: compute_threads(), "ab")) == [("a", 3), ("b", 3)]
+
+
+def test_blas_has_one_thread_during_the_work_and_its_own_number_afterwards(monkeypatch):
+    def numpys_threads(_=None):
+        return min((one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"), default=None)
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with threadpool_limits(2, "blas"):
+        if numpys_threads() != 2:
+            pytest.skip("this BLAS cannot be given two threads")
+        assert {threads for _, threads in map_on_cores(numpys_threads, range(8))} == {1}
+        assert numpys_threads() == 2
