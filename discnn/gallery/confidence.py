@@ -6,6 +6,7 @@ model or on the gallery's size. docs/gallery.md says what the weights were chose
 
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import expit
 
 from discnn.gallery.ranking import Ranked
@@ -25,7 +26,10 @@ def confidence(candidates: list[Ranked]) -> Confidence:
     best, *others = candidates
     match, name = best.match, best.view.object
     # Keypoints verify print and rigid texture, and templates verify renders. Fur and peel have only their embedding.
-    evidence = max(8 * match.verified - 4, 60 * best.fit - 19.5, 20 * best.likeness + 2 * match.colour - 13.2)
+    # Any two objects look more alike in one setting, such as a studio, so there it takes more.
+    shared = np.interp(match.setting, (0.45, 0.62), (0, 1))
+    by_keypoints, by_template = 8 * match.verified - 4 - 8 * shared, 60 * best.fit - 19.5
+    evidence = max(by_keypoints, by_template, 20 * best.likeness + 2 * match.colour - 13.2 - 4 * shared)
     is_alike = expit(evidence) * expit(13 - 40 * match.hollow)
     colour, shape = 4 * match.colour - 6 * match.hue_distance + 2.4, -20 * match.misshape
     is_same = expit(colour + shape)

@@ -28,6 +28,7 @@ class Query(NamedTuple):
     """A photograph, ready to be matched: (patches, units) ``tokens`` and (patches, samples, 3) ``colours``."""
 
     picture: Picture
+    is_cut_out: bool
     tokens: np.ndarray
     colours: np.ndarray
     keypoints: Keypoints
@@ -57,6 +58,8 @@ class Match(NamedTuple):
         patches: the mean cosine of the photograph's best quarter of patch tokens with their nearest in the view.
         colour: the correlation between the colours of the view's patches and those of their nearest patches.
         hue_distance: how far the hues of those two sets of patches are apart, from 0 to 1.
+        setting: how well the view's surroundings are found in the photograph, as a mean cosine. It is 1 for two cut-out
+            images, and 0 for a cut-out view and a photograph with a background.
         hollow: for a view with no outline, how much worse its middle is found in the photograph than its surroundings,
             as a share. It is high where the same background has another object before it.
         verified: the log of the number of verified keypoints, times how well the images correlate once aligned by them.
@@ -67,6 +70,7 @@ class Match(NamedTuple):
     patches: float
     colour: float
     hue_distance: float
+    setting: float = 0.0
     hollow: float = 0.0
     verified: float = 0.0
     misshape: float = 0.0
@@ -92,11 +96,11 @@ def inside(outline: np.ndarray, side: int) -> np.ndarray:
     return shares >= shares.max() / 2
 
 
-def query(picture: Picture, tokens: np.ndarray, box: np.ndarray) -> Query:
-    """``tokens`` are the (side, side, units) patch tokens of the ``box`` that the model saw, in shares of the image."""
-    colours = _sampled(picture.pixels, _places(box, len(tokens)))
+def query(picture: Picture, features: Features) -> Query:
+    tokens = features.patch_tokens
+    colours = _sampled(picture.pixels, _places(features.box, len(tokens)))
     found = keypoints.detect(picture.pixels, _PHOTOGRAPH_SIDE, picture.mask)
-    return Query(picture, tokens.reshape(-1, tokens.shape[2]), colours, found)
+    return Query(picture, features.is_cut_out, tokens.reshape(-1, tokens.shape[2]), colours, found)
 
 
 @lru_cache(_KEPT_REFERENCES)
@@ -121,11 +125,12 @@ def reference(thumbnail: bytes, packed: bytes, is_cut_out: bool) -> Reference:
 def match(view: Reference, photograph: Query) -> Match:
     cosines = signs(view.signs, photograph.tokens.shape[1]) @ photograph.tokens.T
     own, other = view.colours, photograph.colours[cosines.argmax(axis=1)]
+    both_cut_out = float(photograph.is_cut_out), 0.0
     found = Match(
         float(np.sort(cosines.max(axis=0))[-(cosines.shape[1] // 4 + 1) :].mean()),
         colour.correlation(colour.lab(own).mean(axis=1), colour.lab(other).mean(axis=1), view.patch_weights),
         colour.hue_distance(own.reshape(-1, 3), other.reshape(-1, 3), view.patch_weights.repeat(own.shape[1])),
-        0.0 if view.is_cut_out else _hollow(cosines.max(axis=1), view.patch_weights),
+        *(both_cut_out if view.is_cut_out else _setting(cosines.max(axis=1), view.patch_weights)),
     )
     side = float(np.ptp(view.corners, axis=0).max() + 1)
     if not (aligned := keypoints.align(view.keypoints, photograph.keypoints, side)):
@@ -140,9 +145,11 @@ def match(view: Reference, photograph: Query) -> Match:
     )
 
 
-def _hollow(found: np.ndarray, weights: np.ndarray) -> float:
-    around = found[weights < _SURROUNDINGS]
-    return float(1 - np.average(found, weights=weights**_NARROWING) / max(around.mean(), 1e-6)) if len(around) else 0.0
+def _setting(found: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """A ``Match``'s ``setting`` and ``hollow``, from each of the view's patches' best cosine."""
+    if not len(around := found[weights < _SURROUNDINGS]):
+        return 0.0, 0.0
+    return float(around.mean()), float(1 - np.average(found, weights=weights**_NARROWING) / max(around.mean(), 1e-6))
 
 
 def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray, scale: float) -> tuple[float, float]:

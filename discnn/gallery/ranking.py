@@ -16,7 +16,6 @@ from discnn.gallery.storage import View
 SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
 _REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT = 0.5, 0.3, 0.2, 5.0
-_STUDIO_LIKENESS = 0.5  # what two objects on plain backdrops share, whatever they are
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
@@ -34,24 +33,20 @@ class Ranked(NamedTuple):
     fit: float = 0.0
 
 
-def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match], is_cut_out: bool) -> list[Ranked]:
-    """The objects that the search found, each by the best of its nearest views, best first.
-
-    ``is_cut_out`` says whether the photograph has an outline.
-    """
-
-    def scored(hit: Hit, view: View, found: Match) -> Ranked:
-        gain = _PATCHES_WEIGHT * found.patches + _COLOUR_WEIGHT * found.colour + _VERIFIED_WEIGHT * found.verified
-        shared = _STUDIO_LIKENESS if is_cut_out and view.is_cut_out else 0
-        return Ranked(view, hit.similarity + max(gain, 0), (hit.likeness - shared) / (1 - shared), found)
-
+def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) -> list[Ranked]:
+    """The objects that the search found, each by the best of its nearest views, best first."""
     least, matched, rest = nearest[0][0][0].similarity - _REACH, [], []
     for place, views in enumerate(nearest):
         if place < _ALWAYS_MATCHED or (place < SHORTLIST and views[0][0].similarity >= least):
-            matched.append(max((scored(hit, view, match(view)) for hit, view in views), key=_score))
+            matched.append(max((_scored(hit, view, match(view)) for hit, view in views), key=_score))
         else:
-            rest.append(scored(*views[0], _UNMATCHED))
+            rest.append(_scored(*views[0], _UNMATCHED))
     return _in_order(matched, rest)
+
+
+def _scored(hit: Hit, view: View, match: Match) -> Ranked:
+    gain = _PATCHES_WEIGHT * match.patches + _COLOUR_WEIGHT * match.colour + _VERIFIED_WEIGHT * match.verified
+    return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, match)
 
 
 def with_poses(ranked: list[Ranked], poses: dict[str, Pose], is_fit_scaled: bool) -> list[Ranked]:

@@ -44,7 +44,7 @@ class Recognizer:
 
     def ranking(self, store: Store, picture: Picture, features: Features) -> Callable[[int, str | None], list[Ranked]]:
         """A function that ranks at least ``k`` objects for a picture, as if the gallery were ``without`` one."""
-        index, query = self.index(store), matching.query(picture, features.patch_tokens, features.box)
+        index, query = self.index(store), matching.query(picture, features)
 
         @cache
         def match(id: int, is_cut_out: bool) -> matching.Match:
@@ -55,7 +55,7 @@ class Recognizer:
             found = index.search(features.embedding, features.is_cut_out, max(k, SHORTLIST) + 1)
             nearest = [[(hit, store.view_of_row(hit.row)) for hit in hits] for hits in found]
             others = [views for views in nearest if views[0][1].object != without]
-            return rank(others, lambda view: match(view.id, view.is_cut_out), features.is_cut_out) if others else []
+            return rank(others, lambda view: match(view.id, view.is_cut_out)) if others else []
 
         names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]]
         oriented = {name: own for name in names if (own := self.templates(store, name))}

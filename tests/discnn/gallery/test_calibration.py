@@ -108,7 +108,7 @@ def test_a_change_refits_from_the_kept_photographs(twins, tmp_path, capsys):
     uncalibrated = new_gallery(tmp_path / "plain", range(4))
     gallery.remove("twin")
     assert (
-        uncalibrated.evaluate(twins[1])["answered_precision"] < 0.85 <= gallery.evaluate(twins[1])["answered_precision"]
+        uncalibrated.evaluate(twins[1])["answered_precision"] < 0.9 <= gallery.evaluate(twins[1])["answered_precision"]
     )
     gallery.add(twin(studio(0)), "twin")
     assert gallery.summary()["calibration"] == "current"

@@ -31,7 +31,7 @@ def test_a_gallery_of_one_milk_knows_it_and_refuses_other_brands(real, tmp_path,
 def test_neither_a_like_object_nor_the_same_background_makes_a_photograph_known(real, tmp_path):
     gallery, things = Gallery(tmp_path), real / "things"
     gallery.add([things / "clock/00.jpg", things / "vase/00.jpg"])
-    assert [one.known for one in gallery.identify([things / "clock/01.jpg", things / "teapot/02.jpg"])] == [True, False]
+    assert [one.known for one in gallery.identify([things / "clock/03.jpg", things / "teapot/02.jpg"])] == [True, False]
 
     def before_the_dog(carton, left):
         scene = Image.open(things / "dog/00.jpg").resize((320, 320))
