@@ -144,12 +144,26 @@ def show_known(title: str, answers: pd.DataFrame) -> None:
             show(f"{title}: {name}", values, rows["object"])
 
 
+def show_thresholds(title: str, gallery: Gallery, views: pd.DataFrame, answers: pd.DataFrame) -> None:
+    """The simple rivals of ``known``: the nearest embedding, accepted by its cosine or by its margin.
+
+    Each is given the threshold at which it answers as many of these very photographs as the gallery does.
+    """
+    cosines = pd.DataFrame(gallery.embed(views) @ gallery.embed(answers).T).groupby(views["object"].to_numpy()).max()
+    second, best = np.sort(cosines.to_numpy(), axis=0)[-2:]
+    right, own = cosines.idxmax() == answers["object"], answers["in_gallery"]
+    for name, sureness in (("cosine", best), ("margin", best - second)):
+        known = sureness >= np.quantile(sureness[own], 1 - answers["known"][own].mean())
+        show(f"{title}: right, by a threshold on the {name}", right[known], answers["object"][known])
+
+
 def cartons() -> None:
     views, photographs = grocery("cartons", "studio"), grocery("cartons", ARGS.split, ARGS.every)
     gallery = new_gallery("cartons", views)
     answers = ask(gallery, photographs)
     show_rivals("cartons", views, answers)
     show_known("cartons", answers)
+    show_thresholds("cartons", gallery, views, answers)
     show_known("things asked of the cartons", ask(gallery, other_things()))
     flavours(answers)
 
@@ -186,10 +200,11 @@ def small() -> None:
 
 
 def shelves() -> None:
-    gallery = new_gallery("shelves", read_labelled(ARGS.data / "shelves/catalogue"))
+    gallery = new_gallery("shelves", views := read_labelled(ARGS.data / "shelves/catalogue"))
     answers = ask(gallery, read_labelled(ARGS.data / f"shelves/{ARGS.split}.csv"))
     show("shelves, top-1", *(answers[answers["in_gallery"]][name] for name in ("right", "object")))
     show_known("shelves", answers)
+    show_thresholds("shelves", gallery, views, answers)
 
 
 def calibrated() -> None:

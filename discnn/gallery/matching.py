@@ -21,6 +21,7 @@ _ALIGNED_SIDE, _SHADING_BLUR, _FEWEST_ALIGNED = 48, 3, 30  # in pixels of the al
 _SAMPLES_A_SIDE = 4
 _MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
 _NARROWING, _SURROUNDINGS = 6, 0.5  # the power of those weights that leaves the very middle, and the weight beyond it
+_CAMERA_FORMATS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
 _KEPT_REFERENCES = 512
 
 
@@ -133,16 +134,22 @@ def match(view: Reference, photograph: Query) -> Match:
         *(both_cut_out if view.is_cut_out else _setting(cosines.max(axis=1), view.patch_weights)),
     )
     side = float(np.ptp(view.corners, axis=0).max() + 1)
-    if not (aligned := keypoints.align(view.keypoints, photograph.keypoints, side)):
+    aligned, pixels = keypoints.align(view.keypoints, photograph.keypoints, side), photograph.picture.pixels
+    # Without keypoints, a cut-out view may show the object from another side, and so in other proportions.
+    if photograph.picture.box and (aligned if view.is_cut_out else _is_cropped(view.pixels)):
+        found = found._replace(misshape=_misshape(view, pixels, aligned))
+    if not aligned:
         return found
-    pixels, box = photograph.picture.pixels, photograph.picture.box
-    agreement, seen = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
+    agreement = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
     return found._replace(
         verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * agreement,
-        # A view that reaches far beyond the box shows the object's surroundings too, and so has no shape to compare.
-        misshape=_misshape(view, pixels, aligned) if box and seen > 0.5 else 0.0,
         points=np.hstack([aligned.in_photograph / pixels.shape[1::-1], aligned.in_view / view.pixels.shape[1::-1]]),
     )
+
+
+def _is_cropped(pixels: np.ndarray) -> bool:
+    """An image in no camera's proportions was cropped to its object, and so tells the object's shape."""
+    return not np.isclose(max(pixels.shape[:2]) / min(pixels.shape[:2]), _CAMERA_FORMATS, rtol=0.01).any()
 
 
 def _setting(found: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -152,8 +159,8 @@ def _setting(found: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     return float(around.mean()), float(1 - np.average(found, weights=weights**_NARROWING) / max(around.mean(), 1e-6))
 
 
-def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray, scale: float) -> tuple[float, float]:
-    """How well the view and the warped photograph correlate, and the share of the view that is in its frame."""
+def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray, scale: float) -> float:
+    """How well the view and the warped photograph correlate, in colour and in fine detail."""
     size = view.pixels.shape[1::-1]
     warped, is_seen = (
         cv2.warpAffine(one, affine, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
@@ -165,16 +172,16 @@ def _aligned_correlation(view: Reference, pixels: np.ndarray, affine: np.ndarray
         for one in (view.pixels, warped, view.weights, (is_seen * (view.weights > 0)).astype(np.float32))
     )
     if (kept := overlap > 0.9).sum() < _FEWEST_ALIGNED:
-        return 0.0, 0.0
+        return 0.0
     own, other = map(colour.lab, images)
     for one in (own, other):
         one[..., 0] -= cv2.GaussianBlur(one[..., 0], (0, 0), _SHADING_BLUR)
-    return colour.correlation(own[kept], other[kept], weights[kept]), float(is_seen[view.weights > 0].mean())
+    return colour.correlation(own[kept], other[kept], weights[kept])
 
 
-def _misshape(view: Reference, pixels: np.ndarray, aligned: Alignment) -> float:
+def _misshape(view: Reference, pixels: np.ndarray, aligned: Alignment | None) -> float:
     """The view is taken as it is, or turned as the photograph shows it, whichever fits the box better."""
-    left, _, right = np.linalg.svd(aligned.affine[:, :2])
+    left, _, right = np.linalg.svd(aligned.affine[:, :2] if aligned else np.eye(2))
     widths, heights = np.ptp([view.corners, view.corners @ (left @ right).T], axis=1).T + 1
     return float(abs(np.log(widths / heights * pixels.shape[0] / pixels.shape[1])).min())
 

@@ -69,6 +69,14 @@ def test_a_box_of_another_shape_is_another_object(blank, tmp_path):
     assert single.known and pack.reason == "like can, but of another shape"
 
 
+@pytest.mark.parametrize(("width", "is_known"), [(300, True), (330, False)], ids=["as photographed", "cropped"])
+def test_only_a_cropped_view_tells_a_shape(blank, tmp_path, width, is_known):
+    noise = np.random.default_rng(0).integers(0, 256, (200, width, 3), np.uint8)
+    blank.add(on(noise, printed(1)), "can")
+    box = pd.DataFrame({"path": [save(tmp_path / "can.png", printed(1))], "x0": 0, "y0": 0, "x1": 100, "y1": 200})
+    assert blank.identify(box)[0].known == is_known
+
+
 def test_a_shared_background_makes_no_object_known(blank):
     table = cv2.resize(np.random.default_rng(0).integers(0, 256, (30, 30, 1), np.uint8).repeat(3, axis=2), (240, 240))
     mine, *others = (printed(seed, 130, 100) // 2 + np.uint8(tint) for seed, tint in enumerate(127 * np.eye(3)))
