@@ -17,11 +17,9 @@ import discnn
 from discnn.config import plugins
 from discnn.losses import LOSSES
 from discnn.models.backbones import BACKBONES
-from discnn.models.heads import Labels
-from discnn.models.topologies import Network, Partition
 from discnn.run import Run
 from pairs.readers import TABLE_READERS
-from tests.toys import TINY, tiny
+from tests.toys import TINY
 
 SMALL = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 PLUGIN = """
@@ -147,16 +145,6 @@ def test_one_file_adds_all_three_and_no_stored_file_imports_it(toys, tmp_path, c
     assert not (tmp_path / "was-imported").exists()
     code, printed, _ = command("evaluate", run, "--json", "--import", file)
     assert code == 0 and json.loads(printed)["category_accuracy"] == Run(run).read_metrics()["category_accuracy"]
-
-
-def test_a_program_may_subclass_the_network():
-    class Doubled(Network):
-        def encode(self, inputs):
-            return tuple(2 * code for code in super().encode(inputs))
-
-    network = Doubled(tiny(), Labels(["a"])).eval()
-    images = torch.rand(2, 3, 16, 16)
-    torch.testing.assert_close(network.encode(images)[0], 2 * Partition.encode(network, images)[0])
 
 
 HOST = """

@@ -44,17 +44,12 @@ class Network(nn.Module):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init_subclass__(cls, topology: str | None = None) -> None:
-        if topology:
-            cls._topologies[topology] = cls
+    def __init_subclass__(cls, topology: str) -> None:
+        cls._topologies[topology] = cls
 
-    def __new__(
-        cls, settings: object = None, labels: object = None, fetch: object = False, *_: object, **__: object
-    ) -> "Network":
-        if not isinstance(settings, Settings) or cls.build is not Network.build:
-            return super().__new__(cls)
-        topology = cls._topologies[settings.topology]
-        return super().__new__(topology if cls is Network else type(cls.__name__, (cls, topology), {}))
+    def __new__(cls, settings: Settings | None = None, *_: object, **__: object) -> "Network":
+        """A copy is made with no settings, and keeps its class."""
+        return super().__new__(cls._topologies[settings.topology] if settings else cls)
 
     def __init__(self, settings: Settings, labels: Labels, fetch: bool = False) -> None:
         super().__init__()
