@@ -5,16 +5,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
-_worker = threading.local()
+_worker, _limits_lock = threading.local(), threading.RLock()
+_limits: list[Any] = []
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -41,12 +43,26 @@ def map_on_cores(work: Callable[[T], R], items: Iterable[T]) -> Generator[tuple[
     """
     threads, rest = compute_threads(), iter(items)
     first = list(islice(rest, threads))
-    # On small matrices, BLAS's own threads spin on cores that others need, and their number changes the rounding.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _one_blas_thread():
         if threads == 1 or len(first) < threads:
             yield from ((item, work(item)) for item in chain(first, rest))
         else:
             yield from _map_on_threads(work, chain(first, rest), threads)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """On small matrices, BLAS's own threads spin on cores that others need, and their number changes the rounding.
+
+    The limit is the whole process's, so of overlapping callers the last to leave restores what the first one found.
+    """
+    with _limits_lock:
+        _limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limits_lock:
+            _limits.pop().restore_original_limits()
 
 
 def _map_on_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[tuple[T, R]]:

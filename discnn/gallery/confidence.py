@@ -28,7 +28,8 @@ def confidence(candidates: list[Ranked]) -> Confidence:
     # Keypoints verify print and rigid texture, and templates verify renders. Fur and peel have only their embedding.
     # Any two objects look more alike in one setting, such as a studio, so there it takes more.
     shared = np.interp(match.setting, (0.45, 0.62), (0, 1))
-    by_keypoints, by_template = 8 * match.verified - 4 - 8 * shared, 60 * best.fit - 19.5
+    by_keypoints = 8 * match.verified - 4 - 8 * shared
+    by_template = min(60 * best.fit - 19.5 - 14 * shared, 1.6)  # it fits any object of that shape, so it is never sure
     evidence = max(by_keypoints, by_template, 20 * best.likeness + 2 * match.colour - 13.2 - 4 * shared)
     is_alike = expit(evidence) * expit(13 - 40 * match.hollow)
     colour, shape = 4 * match.colour - 6 * match.hue_distance + 2.4, -20 * match.misshape

@@ -48,6 +48,8 @@ def evaluate(store: Store, recognizer: Recognizer, table: pd.DataFrame) -> Evalu
             f"The gallery has none of the photographs' objects ({some(answers['object'].unique())}), so all count as "
             "unknown. A photograph's object is the folder that holds it, or a manifest's column object."
         )
+    if kept := answers["digest"].isin([label.digest for label in store.photographs()]).sum():
+        warn(f"The gallery was calibrated on {kept:,} of these photographs, which flatters its precision.")
     unreadable = image_names(table).drop(answers.index).tolist()
     answers = _without_views(answers).reset_index(drop=True)
     return Evaluation(answers.assign(degrees=_rotation_errors(store, answers)), unreadable)

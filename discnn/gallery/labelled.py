@@ -1,12 +1,12 @@
 """A gallery's answers to labelled photographs, which both ``evaluate`` and ``calibrate`` go by.
 
 A calibration's photographs are kept in the gallery as the model saw them. So after a change they can be answered
-again, and the threshold refitted, without the model and without their files.
+again, and the threshold refitted, without their files.
 """
 
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +20,14 @@ from discnn.gallery.features import Features
 from discnn.gallery.names import Name, Names
 from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.storage import Store
+from discnn.gallery.storage import Label, Store
 from discnn.metrics.search import unit
 from pairs.cpus import map_on_cores
-from pairs.errors import InputError
+from pairs.errors import InputError, some
 from pairs.images import Picture
 from pairs.io.progress import progress, warn
+from pairs.readers.words import spelling
 
-MOST_KEPT = 5000
 # A photograph's ranked objects, and those that it would get if the gallery lacked its true object.
 _Rankings = tuple[list[Ranked], list[Ranked]]
 
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
     ``rank`` is the true object's place among five candidates, from 1, and infinite if it is not there. ``is_view``
     marks a photograph that is itself in the gallery. ``confidence_without`` is the confidence of the answer that the
-    gallery would give if it lacked the true object.
+    gallery would give if it lacked the true object. ``weight`` is how much it counts towards a calibration.
     """
 
     guess: str
@@ -51,6 +51,7 @@ class Outcome(NamedTuple):
     in_gallery: bool
     is_view: bool
     digest: bytes
+    weight: float
     confidence_without: float
 
 
@@ -59,17 +60,17 @@ def _rankings(store: Store, recognizer: Recognizer, picture: Picture, features: 
     return ranking(5, None), ranking(1, truth) if store.has_object(truth) else []
 
 
-def _judge(store: Store, recognizer: Recognizer, rankings: _Rankings, truth: str, key: bytes) -> Outcome:
-    """``truth`` is the photograph's object, and ``key`` its digest."""
-    answer, without = recognizer.answer(store, rankings[0], 5), rankings[1]
+def _judge(store: Store, recognizer: Recognizer, rankings: _Rankings, label: Label) -> Outcome:
+    answer, without, truth = recognizer.answer(store, rankings[0], 5), rankings[1], label.object
     names, in_gallery = [one.object for one in answer.candidates], store.has_object(truth)
     return Outcome(
         *(answer.object, answer.known, answer.confidence, answer.reason, answer.candidates, answer.rotation),
         right=answer.object == truth,
         rank=names.index(truth) + 1 if truth in names else np.inf,
         in_gallery=in_gallery,
-        is_view=store.has_view(truth, key),
-        digest=key,
+        is_view=store.has_view(truth, label.digest),
+        digest=label.digest,
+        weight=label.weight,
         confidence_without=confidence(without).value if without else np.nan,
     )
 
@@ -79,8 +80,12 @@ def ask(store: Store, recognizer: Recognizer, table: pd.DataFrame, keep: bool = 
 
     Objects are spelled as the gallery spells them. With ``keep``, the photographs replace those that it has kept.
     """
-    names, outcomes = sources.names_of(table), {}
-    objects = list(map(Names(store.objects()).match(names).__getitem__, names))
+    names, categories, outcomes = sources.names_of(table), store.objects(), {}
+    objects = list(map(Names(categories).match(names).__getitem__, names))
+    if doubtful := {name.full for name, own in zip(names, objects, strict=True) if _differ(name, categories.get(own))}:
+        warn(f"These count as the gallery's objects of that name in another category: {some(sorted(doubtful))}.")
+    # The boxes of one image, or the frames of one video, share a camera and a light, and so tell less.
+    weights = (table.groupby("path")["path"].transform("size") ** -0.5).tolist()
     if keep:
         store.forget_photographs()
 
@@ -91,11 +96,17 @@ def ask(store: Store, recognizer: Recognizer, table: pd.DataFrame, keep: bool = 
 
     with closing(map_on_cores(work, sources.pictures(table, "Identifying"))) as results:
         for (row, picture), (rankings, packed) in results:
-            outcomes[row] = _judge(store, recognizer, rankings, objects[row], sources.digest(picture))
-            if keep:
-                store.keep_photograph(outcomes[row].digest, *names[row], packed)
+            category = categories.get(objects[row], names[row].category)
+            label = Label(sources.digest(picture), objects[row], category, weights[row])
+            outcomes[row] = _judge(store, recognizer, rankings, label)
+            if keep and not outcomes[row].is_view:
+                store.keep_photograph(label, packed)
     rows = list(outcomes)
     return table.assign(object=objects).iloc[rows].assign(**pd.DataFrame(outcomes.values(), table.index[rows]))
+
+
+def _differ(name: Name, category: str | None) -> bool:
+    return bool(name.category and category and spelling(name.category) != spelling(category))
 
 
 def independent(answers: pd.DataFrame) -> pd.DataFrame:
@@ -105,9 +116,7 @@ def independent(answers: pd.DataFrame) -> pd.DataFrame:
 
 def calibrate(store: Store, recognizer: Recognizer, table: pd.DataFrame, precision: float, force: bool) -> dict:
     """Fit the threshold, and keep it with its photographs. Returns what ``Gallery.calibrate`` does."""
-    calibration.fewest_photographs(precision)
-    if len(table) > MOST_KEPT:
-        raise InputError(f"{len(table):,} photographs are more than a calibration keeps. Give up to {MOST_KEPT:,}.")
+    calibration.check(len(table), precision)
     answers = independent(ask(store, recognizer, table, keep=True))
     try:
         found = calibration.fit(answers, precision, 0 if force else calibration.LEAST_ANSWERED)
@@ -121,31 +130,40 @@ def refit(store: Store, recognizer: Recognizer) -> None:
     """Fit a calibrated gallery's threshold again, after its views have changed."""
     if not (old := store.setting("calibration")):
         return
-    if store.is_empty:
-        store.forget_photographs()
-        store.set("calibration", None)
+    if store.is_empty or not store.photographs():
+        is_over = store.is_empty and not store.photographs()
+        store.set("calibration", None if is_over else old | {"is_shown": False})
         return
-    answers = independent(pd.DataFrame(_kept_outcomes(store, recognizer), columns=Outcome._fields))
-    threshold, is_shown = calibration.refit(answers, old["precision"], old["threshold"])
+    answers = pd.DataFrame(_kept_outcomes(store, recognizer))
+    # A photograph becomes a view because it was missed. The others then flatter the gallery, and show nothing.
+    is_fair, answers = not answers["is_view"].any(), independent(answers)
+    threshold, is_shown = calibration.refit(answers, old["precision"], old["threshold"], is_fair)
     store.set("calibration", old | {"threshold": threshold, "is_shown": is_shown})
-    if len(answers) and not is_shown:
-        answered = (answers["confidence"] >= threshold)[answers["in_gallery"]]
-        warn(
-            f"The calibration's photographs no longer show a precision of {old['precision']}. To reach it, the gallery "
-            f"now answers {answered.sum()} of the {len(answered)} that are of its objects. Run gallery calibrate again."
-        )
+    answered = (answers["confidence"] >= threshold)[answers["in_gallery"]]
+    if not is_shown or answered.mean() < calibration.LEAST_ANSWERED:
+        cause = "was refitted to its photographs" if is_shown else "is stale: its photographs no longer show it"
+        share = f" The gallery now answers {answered.mean():.0%} of those of its objects." if len(answered) else ""
+        warn(f"The calibration for {old['precision']} {cause}.{share} Run gallery calibrate with new photographs.")
 
 
 def _kept_outcomes(store: Store, recognizer: Recognizer) -> Iterator[Outcome]:
-    kept = {key: Name(object, category) for key, object, category in store.photographs()}
-    objects = Names(store.objects()).match(kept.values())
+    kept, categories = store.photographs(), store.objects()
+    names = Names(categories)
 
-    def work(key: bytes) -> _Rankings:
-        return _rankings(store, recognizer, *_unpacked(store.photograph(key)), objects[kept[key]])
+    def truth(label: Label) -> str:
+        """Empty unless the gallery surely has this object: another may have taken a removed one's name."""
+        name = Name(label.object, label.category)
+        with suppress(InputError):
+            if (found := names.find(name.full) or names.find(name.bare)) and not _differ(name, categories[found]):
+                return found
+        return ""
+
+    def work(label: Label) -> _Rankings:
+        return _rankings(store, recognizer, *_unpacked(store.photograph(label)), truth(label))
 
     with progress("Refitting the calibration", len(kept)) as bar, closing(map_on_cores(work, kept)) as results:
-        for key, rankings in results:
-            yield _judge(store, recognizer, rankings, objects[kept[key]], key)
+        for label, rankings in results:
+            yield _judge(store, recognizer, rankings, label._replace(object=truth(label)))
             bar.advance()
 
 

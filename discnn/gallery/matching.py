@@ -22,6 +22,7 @@ _SAMPLES_A_SIDE = 4
 _MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
 _NARROWING, _SURROUNDINGS = 6, 0.5  # the power of those weights that leaves the very middle, and the weight beyond it
 _CAMERA_FORMATS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
+_BACKDROP_TOLERANCE = 30  # grey levels
 _KEPT_REFERENCES = 512
 
 
@@ -59,8 +60,8 @@ class Match(NamedTuple):
         patches: the mean cosine of the photograph's best quarter of patch tokens with their nearest in the view.
         colour: the correlation between the colours of the view's patches and those of their nearest patches.
         hue_distance: how far the hues of those two sets of patches are apart, from 0 to 1.
-        setting: how well the view's surroundings are found in the photograph, as a mean cosine. It is 1 for two cut-out
-            images, and 0 for a cut-out view and a photograph with a background.
+        setting: how well the view's surroundings are found in the photograph, as a mean cosine. For a cut-out view it
+            is the share of the photograph's border that has its backdrop, and 1 if the photograph is cut out too.
         hollow: for a view with no outline, how much worse its middle is found in the photograph than its surroundings,
             as a share. It is high where the same background has another object before it.
         verified: the log of the number of verified keypoints, times how well the images correlate once aligned by them.
@@ -126,12 +127,11 @@ def reference(thumbnail: bytes, packed: bytes, is_cut_out: bool) -> Reference:
 def match(view: Reference, photograph: Query) -> Match:
     cosines = signs(view.signs, photograph.tokens.shape[1]) @ photograph.tokens.T
     own, other = view.colours, photograph.colours[cosines.argmax(axis=1)]
-    both_cut_out = float(photograph.is_cut_out), 0.0
     found = Match(
         float(np.sort(cosines.max(axis=0))[-(cosines.shape[1] // 4 + 1) :].mean()),
         colour.correlation(colour.lab(own).mean(axis=1), colour.lab(other).mean(axis=1), view.patch_weights),
         colour.hue_distance(own.reshape(-1, 3), other.reshape(-1, 3), view.patch_weights.repeat(own.shape[1])),
-        *(both_cut_out if view.is_cut_out else _setting(cosines.max(axis=1), view.patch_weights)),
+        *_setting(view, photograph, cosines.max(axis=1)),
     )
     side = float(np.ptp(view.corners, axis=0).max() + 1)
     aligned, pixels = keypoints.align(view.keypoints, photograph.keypoints, side), photograph.picture.pixels
@@ -152,8 +152,21 @@ def _is_cropped(pixels: np.ndarray) -> bool:
     return not np.isclose(max(pixels.shape[:2]) / min(pixels.shape[:2]), _CAMERA_FORMATS, rtol=0.01).any()
 
 
-def _setting(found: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """A ``Match``'s ``setting`` and ``hollow``, from each of the view's patches' best cosine."""
+def _backdrop_share(view: Reference, photograph: Query) -> float:
+    """How much of the photograph's border has the colour of a cut-out view's backdrop."""
+    if photograph.is_cut_out:
+        return 1.0
+    own, other = (
+        np.concatenate([one[0], one[-1], one[:, 0], one[:, -1]]) for one in (view.pixels, photograph.picture.pixels)
+    )
+    return float((abs(other - np.median(own, axis=0)).max(axis=1) < _BACKDROP_TOLERANCE).mean())
+
+
+def _setting(view: Reference, photograph: Query, found: np.ndarray) -> tuple[float, float]:
+    """A ``Match``'s ``setting`` and ``hollow``. ``found`` is the best cosine of each of the view's patches."""
+    if view.is_cut_out:
+        return _backdrop_share(view, photograph), 0.0
+    weights = view.patch_weights
     if not len(around := found[weights < _SURROUNDINGS]):
         return 0.0, 0.0
     return float(around.mean()), float(1 - np.average(found, weights=weights**_NARROWING) / max(around.mean(), 1e-6))

@@ -30,7 +30,8 @@ SECONDS_TO_WAIT = 30.0
 _WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 # The labelled photographs of the calibration.
 _PHOTOGRAPHS = """create table photographs (
-    digest blob primary key, object text not null, category text, checksum integer not null, data blob not null)"""
+    digest blob primary key, object text not null, category text, weight real not null, checksum integer not null,
+    data blob not null)"""
 _SCHEMA = (
     "create table settings (json text not null, checksum integer not null)",
     f"insert into settings values ('{{}}', {zlib.crc32(b'{}')})",
@@ -67,6 +68,15 @@ class View(NamedTuple):
     is_cut_out: bool
     row: int | None
     rotation: list[float] | None
+
+
+class Label(NamedTuple):
+    """What a calibration's photograph shows, and its ``weight`` as evidence."""
+
+    digest: bytes
+    object: str
+    category: str | None
+    weight: float
 
 
 def is_gallery(folder: str | Path) -> bool:
@@ -334,21 +344,21 @@ class Store:
         self._count("changes")
         self._count("removals")
 
-    def keep_photograph(self, digest: bytes, object: str, category: str | None, data: bytes) -> None:
+    def keep_photograph(self, label: Label, data: bytes) -> None:
         """Keep a labelled photograph of the calibration, unless this picture is kept already."""
-        values = [digest, object, category, zlib.crc32(data, _checksum(object, category)), data]
-        self._run("insert or ignore into photographs values (?, ?, ?, ?, ?)", values)
+        checksum = zlib.crc32(data, _checksum(*label))
+        self._run("insert or ignore into photographs values (?, ?, ?, ?, ?, ?)", [*label, checksum, data])
 
-    def photographs(self) -> list[tuple[bytes, str, str | None]]:
-        """The digest, object and category of each kept photograph."""
-        return self._run("select digest, object, category from photographs order by rowid")
+    def photographs(self) -> list[Label]:
+        if not self._first("select 1 from sqlite_master where name = 'photographs'"):  # in version 1
+            return []
+        return [Label(*row) for row in self._run("select digest, object, category, weight from photographs")]
 
-    def photograph(self, digest: bytes) -> bytes:
-        query = "select object, category, checksum, cast(data as blob) from photographs where digest = ?"
-        row = self._first(query, [digest])
-        if not row or zlib.crc32(row[3] or b"", _checksum(*row[:2])) != row[2]:
+    def photograph(self, label: Label) -> bytes:
+        row = self._first("select cast(data as blob), checksum from photographs where digest = ?", [label.digest])
+        if not row or zlib.crc32(row[0] or b"", _checksum(*label)) != row[1]:
             raise damaged(self.folder / DATABASE, "a photograph of its calibration")
-        return row[3]
+        return row[0]
 
     def forget_photographs(self) -> None:
         self._run("delete from photographs")

@@ -54,3 +54,11 @@ def test_blas_has_one_thread_during_the_work_and_its_own_number_afterwards(monke
             pytest.skip("this BLAS cannot be given two threads")
         assert {threads for _, threads in map_on_cores(numpys_threads, range(8))} == {1}
         assert numpys_threads() == 2
+
+
+def test_overlapping_work_gives_blas_its_threads_back():
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        first, second = (map_on_cores(abs, [1, 2]) for _ in range(2))
+        next(first), next(second), first.close(), second.close()
+        assert threadpool_info() == before

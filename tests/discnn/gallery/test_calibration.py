@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from discnn.gallery import calibration, labelled
+from discnn.gallery import calibration
 from discnn.gallery.api import Gallery
 from discnn.gallery.confidence import DEFAULT_THRESHOLD
 from discnn.gallery.storage import transaction
@@ -17,7 +17,7 @@ from tests.toys import save
 
 def answers(confidence, right, in_gallery=True, without=np.nan):
     columns = {"confidence": confidence, "right": right, "in_gallery": in_gallery, "confidence_without": without}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).assign(weight=1.0)
 
 
 def threshold_or_none(table, precision):
@@ -115,6 +115,36 @@ def test_a_change_refits_from_the_kept_photographs(twins, tmp_path, capsys):
     assert gallery.evaluate(twins[1])["answered"] == pytest.approx(twins[3]["answered"], abs=0.1)
 
 
+def test_a_photograph_that_becomes_a_view_ends_the_guarantee_and_an_emptied_gallery_keeps_it(twins, tmp_path):
+    gallery = Gallery(shutil.copytree(twins[0].folder, tmp_path / "shop"))
+    gallery.add(twins[1] / "p1/0.png", "p1")
+    assert gallery.summary()["calibration"] == "stale"
+    gallery.remove(*gallery)
+    gallery.add(studio_folder(tmp_path / "studio", range(1, 5)))
+    assert gallery.summary()["calibration"] == "current"
+
+
+def test_kept_photographs_are_not_of_an_object_that_only_shares_their_name(blank, tmp_path, capsys):
+    def labelled(seed, shots, category):
+        paths = [save(tmp_path / f"{seed}-{shot}.png", photograph(seed, shot)) for shot in shots]
+        return pd.DataFrame({"path": paths, "object": "milk", "category": category})
+
+    blank.add(pd.DataFrame({"path": [save(tmp_path / "a.png", studio(0))], "object": "milk", "category": "arla"}))
+    blank.calibrate(labelled(0, range(8), "arla"), 0.5)
+    for brands in (["oatly"], ["oatly", "tine"]):
+        blank.remove(*blank)
+        paths = [save(tmp_path / f"{brand}.png", studio(seed) ^ 1) for seed, brand in enumerate(brands)]
+        blank.add(pd.DataFrame({"path": paths, "object": ["milk", "tine/milk"][: len(brands)], "category": brands}))
+        assert blank.summary()["calibration"] == "stale" and not blank.identify(photograph(0, 1))[0].known
+
+
+def test_the_boxes_of_one_image_count_as_the_root_of_their_number(shop, tmp_path):
+    shelf = save(tmp_path / "shelf.png", np.hstack([photograph(0, shot) for shot in range(16)]))
+    boxes = pd.DataFrame({"path": shelf, "object": "p0", "x0": 96 * np.arange(16), "y0": 0, "y1": 96})
+    with pytest.raises(InputError, match=r"16 photographs are too few .* at least 14 .* root of n"):
+        shop.calibrate(boxes.assign(x1=boxes["x0"] + 96), 0.8)
+
+
 def test_an_export_leaves_the_photographs_out_and_a_change_there_makes_it_stale(twins, tmp_path, capsys):
     twins[0].export(tmp_path / "copy")
     copy = Gallery(tmp_path / "copy")
@@ -137,8 +167,8 @@ def test_refusals_change_nothing_and_neither_views_nor_copies_count(shop, tmp_pa
         shop.calibrate(photographs, 98)
     with pytest.raises(InputError, match="No photograph was named rightly"):
         shop.calibrate(photograph_folder(tmp_path / "others", [8, 9], range(3)), 0.5)
-    monkeypatch.setattr(labelled, "MOST_KEPT", 15)
-    with pytest.raises(InputError, match="Give up to 15"):
+    monkeypatch.setattr(calibration, "MOST_PHOTOGRAPHS", 15)
+    with pytest.raises(InputError, match="keeps up to 15"):
         shop.calibrate(photographs, 0.5)
     assert state(shop.folder) == before
     monkeypatch.undo()

@@ -1,5 +1,6 @@
 """What ``known`` takes, with no calibration, and with a model that the weights were not chosen on."""
 
+import io
 import json
 
 import cv2
@@ -8,9 +9,13 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import discnn
-from discnn.gallery import colour, keypoints
+from discnn.gallery import colour, keypoints, matching
+from discnn.gallery.features import features_of
+from discnn.gallery.storage import transaction
+from pairs.images import Picture
 from tests.discnn.gallery.shop import embeddings, new_gallery, photograph, studio
 from tests.toys import save
 
@@ -89,6 +94,22 @@ def test_matched_points_lie_where_the_product_does(blank):
     blank.add(on(WHITE, printed(0)), "box")
     points = np.array(blank.identify(np.roll(on(GREY, printed(0)), 36, axis=1), points=True)[0].candidates[0].points)
     assert len(points) > 20 and np.median(points[:, :2] - points[:, 2:], axis=0) == pytest.approx([0.15, 0], abs=0.005)
+
+
+def test_a_photograph_on_the_views_backdrop_shares_its_setting(blank):
+    view, mask = on(WHITE, printed(0)), on(np.zeros((240, 240), bool), np.ones((200, 100), bool))
+    encoder = blank._recognizer.encoder
+    with transaction(blank.folder) as store:
+        own = features_of(encoder(store), Picture(view, mask))
+    Image.fromarray(view).save(file := io.BytesIO(), "JPEG")
+    reference, whole = (
+        matching.reference(file.getvalue(), matching.pack(own), True),
+        own._replace(outline=np.ones((1, 1), bool)),
+    )
+    settings = [
+        matching.match(reference, matching.query(Picture(on(one, printed(1))), whole)).setting for one in (WHITE, GREY)
+    ]
+    assert settings == [1, 0]
 
 
 def test_grey_images_are_verified_too(blank):
