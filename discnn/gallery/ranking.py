@@ -16,6 +16,7 @@ from discnn.gallery.storage import View
 SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
 _REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT = 0.5, 0.3, 0.2, 5.0
+_PRINTED = 0.5  # so much verified evidence for any candidate says that the photograph shows print
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
@@ -35,18 +36,19 @@ class Ranked(NamedTuple):
 
 def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) -> list[Ranked]:
     """The objects that the search found, each by the best of its nearest views, best first."""
-    least, matched, rest = nearest[0][0][0].similarity - _REACH, [], []
-    for place, views in enumerate(nearest):
-        if place < _ALWAYS_MATCHED or (place < SHORTLIST and views[0][0].similarity >= least):
-            matched.append(max((_scored(hit, view, match(view)) for hit, view in views), key=_score))
-        else:
-            rest.append(_scored(*views[0], _UNMATCHED))
-    return _in_order(matched, rest)
+    least = nearest[0][0][0].similarity - _REACH
+    count = max(_ALWAYS_MATCHED, sum(views[0][0].similarity >= least for views in nearest[:SHORTLIST]))
+    matched = [[(hit, view, match(view)) for hit, view in views] for views in nearest[:count]]
+    # Where each colour lies tells printed things apart, and misleads on fruit, of which no two have the same marks.
+    is_printed = any(found.verified >= _PRINTED for views in matched for *_, found in views)
 
+    def scored(hit: Hit, view: View, found: Match) -> Ranked:
+        gain = _PATCHES_WEIGHT * found.patches + _VERIFIED_WEIGHT * found.verified
+        gain += _COLOUR_WEIGHT * found.colour * is_printed
+        return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, found)
 
-def _scored(hit: Hit, view: View, match: Match) -> Ranked:
-    gain = _PATCHES_WEIGHT * match.patches + _COLOUR_WEIGHT * match.colour + _VERIFIED_WEIGHT * match.verified
-    return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, match)
+    best = [max((scored(*one) for one in views), key=_score) for views in matched]
+    return _in_order(best, [scored(*views[0], _UNMATCHED) for views in nearest[count:]])
 
 
 def with_poses(ranked: list[Ranked], poses: dict[str, Pose], is_fit_scaled: bool) -> list[Ranked]:
