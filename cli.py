@@ -147,12 +147,16 @@ def motion(
         float | None, Option(metavar="DEGREES", help="The longer side's field of view. Default: EXIF, or estimated.")
     ] = None,
     solver: Annotated[str | None, Option(help="five-point (the default), or eight-point.")] = None,
-    reconstruct: Annotated[bool, Option("--reconstruct", help="Write each frame's orientation, by COLMAP.")] = False,
+    reconstruct: Annotated[bool, Option("--reconstruct", help="Write a manifest of oriented frames.")] = False,
     assignments: Set = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Estimate camera rotations in videos, as labels for train --motion."""
+    """Estimate camera rotations in videos, as labels for train --motion.
+
+    With --reconstruct, the file is a manifest with an orientation for each frame. Give it as the source to `gallery
+    add`, so that `identify` answers with a rotation, or to `train`.
+    """
     from discnn.data.dataset import read_subset, source_pairs
     from pairs.motion.reconstruction import write_orientations
     from pairs.motion.two_view import write_motion
@@ -251,7 +255,11 @@ def export(
     folder: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run, its model.safetensors, or a gallery.")],
     out: Annotated[Path, Option(metavar="FILE.onnx|FOLDER", help="A file for a run, a folder for a gallery.")],
 ) -> None:
-    """Write a run as ONNX, or a gallery's copy that works without torch."""
+    """Write a run as ONNX, or a gallery's copy that works without torch.
+
+    A gallery's copy is a folder to take to another machine. It has a requirements.txt, and a README.txt with the lines
+    that install and run it there.
+    """
     if kind_of(folder) == "gallery":
         show(gallery_commands.open_gallery(folder).export(out))
         return
@@ -286,9 +294,20 @@ def evaluate(
 @app.command()
 @with_reading_options
 def score(
-    model: Annotated[str, Argument(metavar="MODEL", help="A timm or Hugging Face name, a run, or embeddings.npz.")],
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL", help="A timm or Hugging Face name such as timm/resnet50.a1_in1k, a run, or embeddings.npz."
+        ),
+    ],
     source: Source,
-    seed: Annotated[int | None, Option(help="Split as train --seed does. Default: its test images, or all.")] = None,
+    seed: Annotated[
+        int | None,
+        Option(
+            help="Score the images that train holds out with this seed, to compare with such a run. "
+            "Default: the images that the source marks as test or val, or else all."
+        ),
+    ] = None,
     seen: Annotated[int | None, Option(metavar="CELLS", help="Split as in train, and score neurons.")] = None,
     recipe: Annotated[str | None, Option(help="Split as this recipe does. Default: quick.")] = None,
     device: Device = "auto",
@@ -325,7 +344,7 @@ def retrieve(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Find the images most like a query image, by a run's embeddings."""
+    """Find the images most like a query image, by a run's identity embedding."""
     from eval.retrieve import retrieve
 
     page = out or (None if as_json else (run if run.is_dir() else Path()) / "retrieval.html")

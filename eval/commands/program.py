@@ -23,7 +23,8 @@ A RUN is a folder with a trained model and its scores, from `train`.
 _JOBS = {
     "Recognise your own objects, with a gallery": ("gallery", "identify", "serve"),
     "Train a model": ("demo", "train", "finetune", "study"),
-    "Use a trained model": ("predict", "retrieve", "embed", "export"),
+    "Use a trained model": ("predict", "retrieve", "embed"),
+    "Take a gallery or a model to another machine": ("export",),
     "Measure a gallery or a model": ("evaluate", "score", "report", "neurons"),
     "Check and make datasets": ("inspect", "pairs", "prepare", "render", "motion", "cache"),
 }
