@@ -82,7 +82,16 @@ def test_a_name_does_not_depend_on_the_products_beside_it(seed):
             "acme/dog/1/a.jpg": "dog:dog/1",
             "acme/dog/3/a.jpg": "dog:3",
         },
-        {"acme/dairy/milk/0/a.jpg": "dairy:milk", "acme/dairy/milk/1/a.jpg": "dairy:milk"},
+        {"acme/dairy/milk/0/a.jpg": "dairy:milk"},
+        {f"acme/shoes/nike/{number}/front.jpg": f"nike:{number}" for number in (1, 2, 3)},
+        {f"acme/shoes/nike/{number}/front.jpg": f"nike:{number}" for number in (98, 99, 100)},
+        {
+            f"chips/{brand}/{kind}/1.jpg": f"{brand}:{brand}/{kind}"
+            for brand in ("pringles", "lays")
+            for kind in ("Original", "Paprika")
+        },
+        {f"acme/{name}/front.jpg": name for name in ("item_1", "item_2", "SKU-10023", "product 7")},
+        {"acme/milk/images/1.jpg": "milk", "acme/milk/rgb/1.jpg": "milk", "acme/milk/lid/1.jpg": "milk:lid"},
         {"acme/train/milk/1.jpg": "milk", "acme/test/milk/1.jpg": "milk", "acme/test/train/1.jpg": "train"},
         {"acme/studio/milk/1.jpg": "milk", "acme/photos/milk/kitchen.jpg": "milk"},
         {"acme/bolts/m4.stl": "bolts:m4", "acme/bolts/1.stl": "bolts:1", "acme/left.stl": "left"},
@@ -95,6 +104,65 @@ def test_layouts(expected):
     assert named(next(iter(expected)).split("/")[0]) == expected
 
 
+@pytest.mark.parametrize(
+    ("folder", "stems"),
+    [
+        ("SKU", "SKU-10023 SKU-20417"),
+        ("SKU", "SKU-1 SKU-2"),
+        ("product", "product_1001 product_1002"),
+        ("item", "1 2 3"),
+        ("lego", "lego_42100 lego_10281"),
+        ("iphone", "iphone_13 iphone_14"),
+        ("calc", "EL-531 EL-2630"),
+        ("mics", "AT-1 AT-2"),
+        ("myshop", "10023_front 20417_front"),
+        ("myshop", "image_10023 image_20417"),
+        ("myshop", "00001 00002 00057"),
+        ("sizes", "38 40 42"),
+        ("clothes", "top shirt skirt"),
+        ("gums", "orbit trident"),
+    ],
+)
+def test_files_with_product_numbers_or_names_stay_apart(folder, stems):
+    make(*(expected := {f"{folder}/{stem}.jpg": stem for stem in stems.split()}))
+    assert named(folder) == expected
+    assert all(named(file) == {file: stem} for file, stem in expected.items())
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [
+        "00 01 02 05",
+        "000 090 180 270",
+        "milk_1 milk_2 milk_4",
+        "front side_2 1",
+        "top bottom top_mask",
+        "az000_el30 az120_el30 az240_el30",
+        "IMG_4711 DSC09120 frame000200 IMG-20240131-WA0007 photo_2024-01-31_10-15-00 milk_IMG_5000",
+        "images/0001 images/0002",
+    ],
+)
+def test_views_of_one_product_stay_together(stems):
+    make(*(f"milk/{stem}.png" for stem in stems.split()))
+    found = named("milk")
+    assert set(found.values()) == {"milk"} and all(named(file) == {file: "milk"} for file in found)
+
+
+@pytest.mark.parametrize(
+    "names", ["Extra Orbit Trident", "Original Paprika", "Raw Nerf Lego", "top shirt", "angle_30 angle_45", "cam_350"]
+)
+def test_a_listed_word_is_a_name_among_names_however_it_is_added(names):
+    make(*(expected := {f"acme/{name}/front.jpg": name for name in names.split()}))
+    assert named("acme") == expected
+    assert all(named(Path(file).parent) == {file: name} for file, name in expected.items())
+
+
+def test_listed_words_among_their_like_are_no_names():
+    make(*(f"milk/{folder}/1.jpg" for folder in ("original", "edited", "extra", "top", "take1", "take2")))
+    Path("milk/masks").mkdir()
+    assert set(named("milk").values()) == set(named("milk/original").values()) == {"milk"}
+
+
 def test_videos_are_named_as_training_names_them():
     expected = {"in/cups/red.mp4": "cups:red", "in/cups/blue.mp4": "cups:blue", "in/milk/IMG_0001.mp4": "milk"}
     for file in expected:
@@ -103,7 +171,19 @@ def test_videos_are_named_as_training_names_them():
     assert named("in") == expected and named("in/milk/IMG_0001.mp4") == {"in/milk/IMG_0001.mp4": "milk"}
 
 
-@pytest.mark.parametrize("files", [["photos/IMG_1.jpg"], ["studio/front.jpg"], ["milk/front.jpg", "milk/kitchen.jpg"]])
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["photos/IMG_1.jpg"],
+        ["studio/front.jpg"],
+        ["product/front.jpg"],
+        ["milk/front.jpg", "milk/kitchen.jpg"],
+        ["myshop/1.jpg", "myshop/2.jpg", "myshop/3.jpg"],
+        ["myshop/001.jpg", "myshop/002.jpg"],
+        ["myshop/images/1.jpg", "myshop/images/2.jpg"],
+        ["myshop/1_front.jpg", "myshop/1_back.jpg", "myshop/2_front.jpg"],
+    ],
+)
 def test_paths_that_do_not_say_are_refused_and_the_advice_settles_it(files):
     make(*files)
     with pytest.raises(InputError, match="--format images"):
@@ -129,7 +209,7 @@ def test_a_manifest_names_the_meshes_that_it_lists():
 
 
 def test_doubtful_readings_are_said():
-    make("a/dairy/milk.jpg", "a/dairy/cream.jpg", "b/pad_front.jpg", "b/pad_rear.jpg", "c/1.jpg", "c/2.jpg")
+    make("a/dairy/milk.jpg", "a/dairy/cream.jpg", "b/pad_front.jpg", "b/pad_rear.jpg", "c/0.jpg", "c/1.jpg")
     assert "dairy" in said("a") and "pad_rear.jpg" in said("b") and "views of 'c'" in said("c")
     make("d/arla/dairy/milk/1.jpg", "d/valio/dairy/milk/1.jpg", "e/red/cup/1.jpg", "e/cup/1.jpg")
     assert "one object each" in said("d") and "one object each" in said("e") and not said("d/arla")
@@ -217,6 +297,8 @@ def test_real_folders(real):
         ("shelves/catalogue", 216, "AADrink"),
         ("things", 30, "backpack"),
         ("things/backpack", 1, "backpack"),
+        ("things/clock", 1, "clock"),
+        ("grocery/cartons/tune/Milk/Arla-Standard-Milk", 1, "Arla-Standard-Milk"),
         ("ycb", 5, "mug"),
         ("ycb/mug/textured.obj", 1, "mug"),
         ("fox/images", 1, "fox"),
