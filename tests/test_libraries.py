@@ -11,7 +11,7 @@ import transformers
 from PIL import Image
 
 from discnn.config.settings import TrainSettings
-from discnn.gallery.storage import sqlite_address
+from discnn.gallery.database import sqlite_address
 from discnn.models.backbones.hugging_face import describe
 from discnn.models.backbones.weight_names import portable_weights
 from discnn.models.heads import Labels

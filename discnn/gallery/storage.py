@@ -8,26 +8,23 @@ notice a changed byte, so each record has a checksum too.
 import errno
 import json
 import os
-import re
 import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from discnn.gallery.database import DATABASE, connected, damaged
 from pairs.errors import InputError, some
 from pairs.io.files import check_version, is_hidden
 
 FORMAT_VERSION = 2
-DATABASE = "gallery.sqlite"
 EMBEDDINGS = "codes.f16"
 MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
-SECONDS_TO_WAIT = 30.0
-_WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 # The labelled photographs of the calibration.
 _PHOTOGRAPHS = """create table photographs (
     digest blob primary key, object text not null, category text, weight real not null, checksum integer not null,
@@ -84,10 +81,6 @@ def is_gallery(folder: str | Path) -> bool:
     return Path(folder, DATABASE).exists() or Path(folder, EMBEDDINGS).exists()
 
 
-def damaged(file: Path, reason: object) -> InputError:
-    return InputError(f"{file} is damaged or missing ({reason}). Restore the gallery from a copy, or make it again.")
-
-
 def _checksum(*values: object) -> int:
     return zlib.crc32(json.dumps(values, default=repr).encode())
 
@@ -102,7 +95,7 @@ def create(folder: Path) -> None:
     if (folder / EMBEDDINGS).exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
-    with _connected(folder, "rwc") as database:
+    with connected(folder, "rwc") as database:
         database.execute("pragma journal_mode = wal")
         database.execute("begin immediate")
         if not database.execute("select 1 from sqlite_master").fetchone():
@@ -142,10 +135,7 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
     absent = InputError(f"{folder} is not a gallery. Make one with: discnn gallery add {folder} SOURCE")
     if not is_gallery(folder):
         raise absent
-    mode = "rw" if write or os.access(folder, os.W_OK) else _read_only_mode(folder)
-    with _connected(folder, mode) as database:
-        if _WITHOUT_LOCKS in mode:
-            database.execute("pragma locking_mode = exclusive")  # which keeps the log's index in memory
+    with connected(folder, "rw" if write else None) as database:
         database.execute("pragma foreign_keys = on")
         database.execute("begin immediate" if write else "begin")
         version = database.execute("pragma user_version").fetchone()[0]
@@ -157,39 +147,6 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
             store.migrate_from_1(write)
         yield store
         database.execute("commit")
-
-
-def _read_only_mode(folder: Path) -> str:
-    """How to open a gallery in whose folder SQLite cannot make its log (-wal) and the log's index (-shm)."""
-    if not (folder / f"{DATABASE}-wal").exists():
-        return "ro&immutable=1"
-    return "ro" if (folder / f"{DATABASE}-shm").exists() else f"ro&{_WITHOUT_LOCKS}"
-
-
-@contextmanager
-def _connected(folder: Path, mode: str) -> Iterator[sqlite3.Connection]:
-    file = folder / DATABASE
-    address = f"{sqlite_address(file.absolute())}?mode={mode}"
-    try:
-        opened = sqlite3.connect(address, SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False, uri=True)
-        with closing(opened) as database:
-            yield database
-    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-        kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if kind == sqlite3.SQLITE_BUSY:
-            raise InputError(f"Another process is changing {folder}. Try again when it has finished.") from None
-        if closed := [one for one in folder.glob(f"{DATABASE}*") if not os.access(one, os.R_OK)]:
-            raise InputError(f"Cannot read {closed[0]}. Check its permissions.") from None
-        if kind == sqlite3.SQLITE_CANTOPEN and not os.access(folder, os.W_OK) and (file.exists() or mode == "rwc"):
-            raise InputError(f"Cannot write in {folder}. Check its permissions.") from None
-        if kind in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY):
-            raise InputError(f"Cannot write {file} ({error}). Check its disk's free space and permissions.") from None
-        raise damaged(file, error) from None
-
-
-def sqlite_address(file: PurePath) -> str:
-    """SQLite refuses a host in a URI, so that of a Windows share goes into the path."""
-    return re.sub("^file://(?!/)", "file:////", file.as_uri())
 
 
 class Store:

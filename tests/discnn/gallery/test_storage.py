@@ -85,7 +85,7 @@ def test_a_kill_or_a_full_disk_leaves_the_old_gallery_or_the_new(shop, tmp_path,
 
 def test_during_a_write_readers_see_the_old_gallery_and_a_second_writer_is_told(shop, monkeypatch):
     old, other = state(shop.folder), Gallery(shop.folder)
-    monkeypatch.setattr(storage, "SECONDS_TO_WAIT", 0.05)
+    monkeypatch.setattr("discnn.gallery.database.SECONDS_TO_WAIT", 0.05)
     monkeypatch.setattr(adding, "_VIEWS_A_BATCH", 1)
 
     def views(_, store, arrivals=Incoming.arrivals):

@@ -230,7 +230,7 @@ def test_without_pycolmap_the_install_line_is_given(tmp_path, monkeypatch):
     colmap(tmp_path / "sparse/0")
     monkeypatch.setitem(sys.modules, "pycolmap", None)
     found = read_source(tmp_path)
-    assert "pip install '.[colmap]'" in found.problems[-1] and not has_orientation(found.manifest)
+    assert "pip install pycolmap" in found.problems[-1] and not has_orientation(found.manifest)
 
 
 def rigid(*rotations):
