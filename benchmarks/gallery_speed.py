@@ -180,7 +180,7 @@ def scale(folder: Path, views: str) -> None:
         first_stage.append(seconds(lambda: found.append([(hits[0].row - 1) // 5 for hits in search(outputs[0])])))
         both.append(seconds(gallery.identify, picture(1)))
     print(f"A search: {1000 * np.median(first_stage):.0f} ms. With the second stage: {1000 * np.median(both):.0f} ms")
-    print(f"Adding an object: {np.median([seconds(gallery.add, picture(n), f'new{n}') for n in range(5)]):.3f} s")
+    print(f"Adding an object: {np.median([seconds(gallery.add, picture(n), f'new{n}') for n in range(1, 6)]):.3f} s")
     print(f"The search after that: {seconds(gallery.identify, picture(1)):.3f} s")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
     chunks = np.split(embeddings[1:], len(embeddings) // CHUNK)

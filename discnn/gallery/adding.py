@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain, groupby
 from typing import Any
@@ -57,9 +57,6 @@ class _Adder:
         self._waiting: dict[int, tuple[View, Picture]] = {}  # by id: recorded, and not yet encoded
         self._embedded: dict[str, list[list[float]]] = {}
         self._seen: set[tuple[str, bytes]] = set()
-        self._holders: dict[bytes, dict[str, int]] = defaultdict(dict)  # each picture's view in each object
-        for key, object, id in store.digests():
-            self._holders[key][object] = id
 
     def add_all(self, arrivals: Iterable[Arrival]) -> None:
         """Add an image, a video or a mesh. Two videos or meshes may share some pictures, such as dark ones."""
@@ -82,18 +79,17 @@ class _Adder:
     def _remove_old_renders(self, view: View, keys: set[bytes]) -> int:
         """A mesh that was edited, or is given another up axis, must not keep the views that it had."""
         old = {one.id for one in self._store.views(view.object) if one.source == view.source}
-        if old <= {self._holders[key].get(view.object) for key in keys}:
+        if old <= {self._store.holders(key).get(view.object) for key in keys}:
             return 0
-        for holders in self._holders.values():
-            if holders.get(view.object) in old:
-                self._remove(holders.pop(view.object), view.object)
+        for id in old:
+            self._remove(id, view.object)
         return len(old)
 
     def _twin(self, view: View, picture: Picture, key: bytes) -> View | None:
         """The same picture in another object, unless their masks mark different things in it."""
-        if view.object in self._holders[key]:
+        if view.object in (holders := self._store.holders(key)):
             return None
-        for id in self._holders[key].values():
+        for id in holders.values():
             mask = self._stored_mask(id, picture)
             if mask is None or picture.mask is None or np.array_equal(mask, picture.mask):
                 return self._store.view(id)
@@ -102,7 +98,7 @@ class _Adder:
     def _add(self, view: View, picture: Picture, key: bytes) -> str:
         is_repeat = (view.object, key) in self._seen
         self._seen.add((view.object, key))
-        if (id := self._holders[key].get(view.object)) is None:
+        if (id := self._store.holders(key).get(view.object)) is None:
             self.extended.add(view.object)
             self._record(view, picture, key)
             return "added"
@@ -149,7 +145,7 @@ class _Adder:
             _keep_orienting_model(store)
         bits = b"" if picture.mask is None else np.packbits(picture.mask).tobytes()
         id = store.add_view(view, key, {"thumbnail": _thumbnail(picture), "mask": zlib.compress(bits)})
-        self._holders[key][view.object], self._waiting[id] = id, (view, picture._replace(mask=marked))
+        self._waiting[id] = view, picture._replace(mask=marked)
         if len(self._waiting) == _VIEWS_A_BATCH:
             self.encode_waiting()
 

@@ -29,6 +29,7 @@ MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
 _PHOTOGRAPHS = """create table photographs (
     digest blob primary key, object text not null, category text, weight real not null, checksum integer not null,
     data blob not null)"""
+_PICTURES = "create index pictures on views (digest)"
 _SCHEMA = (
     "create table settings (json text not null, checksum integer not null)",
     f"insert into settings values ('{{}}', {zlib.crc32(b'{}')})",
@@ -44,6 +45,7 @@ _SCHEMA = (
         view integer not null references views on delete cascade, kind text not null, checksum integer not null,
         data blob not null, primary key (view, kind))""",
     _PHOTOGRAPHS,
+    _PICTURES,
     f"pragma user_version = {FORMAT_VERSION}",
 )
 _SELECT_VIEWS = """select views.id, name, category, objects.checksum, source, is_cut_out, code, rotation, views.checksum
@@ -176,6 +178,7 @@ class Store:
         if write:
             self.set("calibration", self.setting("calibration"))
             self._run(_PHOTOGRAPHS)
+            self._run(_PICTURES)
             self._run("pragma user_version = 2")
 
     def setting(self, name: str, default: Any = None) -> Any:
@@ -242,9 +245,10 @@ class Store:
         query = "select 1 from views join objects on objects.id = views.object where name = ? and digest = ?"
         return self._first(query, [object, digest]) is not None
 
-    def digests(self) -> list[tuple[bytes, str, int]]:
-        """Each view's digest, object and id."""
-        return self._run("select digest, name, views.id from views join objects on objects.id = object")
+    def holders(self, digest: bytes) -> dict[str, int]:
+        """The objects that have a picture, each with the id of that view."""
+        query = "select name, views.id from views join objects on objects.id = object where digest = ?"
+        return dict(self._run(query, [digest]))
 
     def sources(self) -> list[tuple[str, str]]:
         """Each source that views came from, with their object."""
