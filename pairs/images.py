@@ -171,6 +171,11 @@ def decode(path: str | Path, for_size: int | None = None, box: Box | None = None
         return crop_to(to_rgb(image), box)
 
 
+def border(pixels: np.ndarray) -> np.ndarray:
+    """The pixels along an image's four edges, in one row."""
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
 def crop_to(image: Image.Image, box: Box | None) -> Image.Image:
     """What an upright image has inside a box, which may reach past its edges."""
     return image if box is None else image.crop(clipped(box, image.size))
@@ -210,7 +215,7 @@ def _padded(
     if size == image.size:
         return image
     pixels = np.asarray(image)
-    median = np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
+    median = np.median(border(pixels), axis=0)
     canvas = Image.new(image.mode, size, tuple(np.atleast_1d(rounded(median)).astype(int)) if fill is None else fill)
     canvas.paste(image, corner)
     return canvas

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from scipy.ndimage import binary_fill_holes
 
+from pairs.images import border
+
 _WORKING_SIDE = 256
 _LEAST_PLAIN_BORDER = 0.6  # an object may touch the frame
 _LEAST_STEP, _MOST_STEP = 6, 24  # grey levels by which a pixel must differ from the backdrop
@@ -42,9 +44,9 @@ def outline(pixels: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
 
 def _off_backdrop(pixels: np.ndarray) -> np.ndarray:
     """The pixels that differ from a plain backdrop. All false if the border is not of one colour."""
-    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    backdrop = np.median(border, axis=0)
-    noise = np.quantile(np.abs(border - backdrop).max(axis=1), _LEAST_PLAIN_BORDER)
+    edges = border(pixels)
+    backdrop = np.median(edges, axis=0)
+    noise = np.quantile(np.abs(edges - backdrop).max(axis=1), _LEAST_PLAIN_BORDER)
     step = _LEAST_STEP + 3 * noise
     if step > _MOST_STEP:
         return np.zeros(pixels.shape[:2], bool)

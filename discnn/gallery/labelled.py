@@ -130,11 +130,10 @@ def refit(store: Store, recognizer: Recognizer) -> None:
     """Fit a calibrated gallery's threshold again, after its views have changed."""
     if not (old := store.setting("calibration")):
         return
-    if store.is_empty or not store.photographs():
-        is_over = store.is_empty and not store.photographs()
-        store.set("calibration", None if is_over else old | {"is_shown": False})
+    if not (kept := store.photographs()) or store.is_empty:
+        store.set("calibration", None if store.is_empty and not kept else old | {"is_shown": False})
         return
-    answers = pd.DataFrame(_kept_outcomes(store, recognizer))
+    answers = pd.DataFrame(_kept_outcomes(store, recognizer, kept))
     # A photograph becomes a view because it was missed. The others then flatter the gallery, and show nothing.
     is_fair, answers = not answers["is_view"].any(), independent(answers)
     threshold, is_shown = calibration.refit(answers, old["precision"], old["threshold"], is_fair)
@@ -146,8 +145,8 @@ def refit(store: Store, recognizer: Recognizer) -> None:
         warn(f"The calibration for {old['precision']} {cause}.{share} Run gallery calibrate with new photographs.")
 
 
-def _kept_outcomes(store: Store, recognizer: Recognizer) -> Iterator[Outcome]:
-    kept, categories = store.photographs(), store.objects()
+def _kept_outcomes(store: Store, recognizer: Recognizer, kept: list[Label]) -> Iterator[Outcome]:
+    categories = store.objects()
     names = Names(categories)
 
     def truth(label: Label) -> str:

@@ -12,11 +12,11 @@ from safetensors.numpy import load, save
 from discnn.gallery import colour, keypoints
 from discnn.gallery.features import Features
 from discnn.gallery.keypoints import Alignment, Keypoints
-from pairs.images import Picture
+from pairs.images import Picture, border
 from pairs.outline import outline
 
 _SIGN_COSINE = np.sqrt(2 / np.pi)  # between a normal vector and its signs
-_VIEW_SIDE, _PHOTOGRAPH_SIDE = 256, 256  # at which keypoints are detected
+_KEYPOINT_SIDE = 256  # at which keypoints are detected
 _ALIGNED_SIDE, _SHADING_BLUR, _FEWEST_ALIGNED = 48, 3, 30  # in pixels of the aligned images
 _SAMPLES_A_SIDE = 4
 _MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
@@ -101,7 +101,7 @@ def inside(outline: np.ndarray, side: int) -> np.ndarray:
 def query(picture: Picture, features: Features) -> Query:
     tokens = features.patch_tokens
     colours = _sampled(picture.pixels, _places(features.box, len(tokens)))
-    found = keypoints.detect(picture.pixels, _PHOTOGRAPH_SIDE, picture.mask)
+    found = keypoints.detect(picture.pixels, _KEYPOINT_SIDE, picture.mask)
     return Query(picture, features.is_cut_out, tokens.reshape(-1, tokens.shape[2]), colours, found)
 
 
@@ -120,7 +120,7 @@ def reference(thumbnail: bytes, packed: bytes, is_cut_out: bool) -> Reference:
         stored["middle"],
         _sampled(pixels, places),
         _sampled(weights, places).mean(axis=1) + 1e-3,
-        keypoints.detect(pixels, _VIEW_SIDE, weights > _LEAST_WEIGHT),
+        keypoints.detect(pixels, _KEYPOINT_SIDE, weights > _LEAST_WEIGHT),
     )
 
 
@@ -156,9 +156,7 @@ def _backdrop_share(view: Reference, photograph: Query) -> float:
     """How much of the photograph's border has the colour of a cut-out view's backdrop."""
     if photograph.is_cut_out:
         return 1.0
-    own, other = (
-        np.concatenate([one[0], one[-1], one[:, 0], one[:, -1]]) for one in (view.pixels, photograph.picture.pixels)
-    )
+    own, other = border(view.pixels), border(photograph.picture.pixels)
     return float((abs(other - np.median(own, axis=0)).max(axis=1) < _BACKDROP_TOLERANCE).mean())
 
 

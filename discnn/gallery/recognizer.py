@@ -12,8 +12,8 @@ from discnn.gallery.confidence import confidence
 from discnn.gallery.features import Features, features_of
 from discnn.gallery.orientation import Templates
 from discnn.gallery.ranking import SHORTLIST, Ranked, rank, with_poses
-from discnn.gallery.search import MOST_EXACT, Index
-from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store
+from discnn.gallery.search import MOST_EXACT, Hit, Index
+from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store, View
 from discnn.models.onnx_encoder import OnnxEncoder
 from pairs.cpus import compute_threads
 from pairs.errors import InputError
@@ -51,10 +51,13 @@ class Recognizer:
             view = matching.reference(store.part(id, "thumbnail"), store.part(id, "patches"), is_cut_out)
             return matching.match(view, query)
 
+        @cache
+        def nearest(objects: int) -> list[list[tuple[Hit, View]]]:
+            found = index.search(features.embedding, features.is_cut_out, objects)
+            return [[(hit, store.view_of_row(hit.row)) for hit in hits] for hits in found]
+
         def by_views(k: int, without: str | None = None) -> list[Ranked]:
-            found = index.search(features.embedding, features.is_cut_out, max(k, SHORTLIST) + 1)
-            nearest = [[(hit, store.view_of_row(hit.row)) for hit in hits] for hits in found]
-            others = [views for views in nearest if views[0][1].object != without]
+            others = [views for views in nearest(max(k, SHORTLIST) + 1) if views[0][1].object != without]
             return rank(others, lambda view: match(view.id, view.is_cut_out)) if others else []
 
         names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]]

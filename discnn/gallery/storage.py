@@ -242,8 +242,7 @@ class Store:
         return self._first("select 1 from objects where name = ?", [name]) is not None
 
     def has_view(self, object: str, digest: bytes) -> bool:
-        query = "select 1 from views join objects on objects.id = views.object where name = ? and digest = ?"
-        return self._first(query, [object, digest]) is not None
+        return object in self.holders(digest)
 
     def holders(self, digest: bytes) -> dict[str, int]:
         """The objects that have a picture, each with the id of that view."""
@@ -297,13 +296,11 @@ class Store:
         """Its embeddings stay in the array as unused rows, since readers may be using them."""
         self._run("delete from objects where name = ?", [object])
         self._count("changes")
-        self._count("removals")
 
     def remove_view(self, id: int) -> None:
         """Its object stays, so another view must take its place."""
         self._run("delete from views where id = ?", [id])
         self._count("changes")
-        self._count("removals")
 
     def keep_photograph(self, label: Label, data: bytes) -> None:
         """Keep a labelled photograph of the calibration, unless this picture is kept already."""

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pairs.errors import InputError
-from pairs.images import read_mask
+from pairs.images import border, read_mask
 from pairs.manifest import Source
 from pairs.media import IMAGE_SUFFIXES, is_image
 from pairs.readers.cameras import UnusableCameras, as_rotations, moved_images, of_captures, read_json, reading
@@ -105,7 +105,7 @@ def _are_outlines(masks: list[str | None]) -> bool:
         sample = [read_mask(file) for file in files[:: math.ceil(len(files) / _MASKS_SAMPLED)]]
     except InputError:
         return False
-    kept = [np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() for mask in sample]
+    kept = [border(mask).mean() for mask in sample]
     is_fixed = len(sample) > 1 and all(np.array_equal(mask, sample[0]) for mask in sample)
     return not is_fixed and bool(np.median(kept) <= _MOST_BORDER_KEPT)
 
