@@ -1,4 +1,4 @@
-"""What ``identify`` gives. Each result is a dict with the keys of ``--json``, and has them as attributes too."""
+"""What ``identify`` and ``detect`` give: dicts with the keys of ``--json``, which are attributes too."""
 
 from inspect import get_annotations
 from typing import Any
@@ -58,3 +58,43 @@ class Answer(_Result):
     reason: str | None
     candidates: list[Candidate]
     rotation: list[float] | None
+
+
+class Detection(_Result):
+    """One object that was found in a photograph.
+
+    Attributes:
+        box: ``[x0, y0, x1, y1]`` in the upright image's pixels. It holds the whole object, hidden parts too.
+        box_confidence: that the box holds one object like the gallery's, whichever.
+        object: always the best guess.
+        category: that object's category.
+        known: whether to trust the guess.
+        confidence: that box and name are both right, from 0 to 1.
+        reason: why the name is not ``known``.
+        candidates: best first.
+    """
+
+    box: list[float]
+    box_confidence: float
+    object: str
+    category: str | None
+    known: bool
+    confidence: float
+    reason: str | None
+    candidates: list[Candidate]
+
+
+class Detections(_Result):
+    """The objects in one photograph.
+
+    Attributes:
+        path: the photograph's file, and None for an image in memory.
+        frame: its place in a video.
+        detections: the surest box first.
+        counts: for each object, how many of its detections are ``known``.
+    """
+
+    path: str | None
+    frame: int | None
+    detections: list[Detection]
+    counts: dict[str, int]
