@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from eval.commands import gallery as gallery_commands
+from eval.commands.evaluate import evaluate_gallery
 from eval.commands.failures import clear_failures
 from eval.commands.folders import kind_of
+from eval.commands.identify import identify
 from eval.commands.options import (
     Backgrounds,
     Device,
@@ -29,6 +31,7 @@ from eval.commands.options import (
 )
 from eval.commands.output import show, show_answers, show_run, show_scores
 from eval.commands.program import add_common_steps, new_program, without_options
+from eval.commands.serve import serve
 from pairs.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,8 +42,8 @@ _QUIET_LIBRARIES = {"OPENCV_FFMPEG_LOGLEVEL": "-8", "OPENCV_LOG_LEVEL": "ERROR",
 
 app = new_program()
 app.add_typer(gallery_commands.app, name="gallery")
-app.command()(gallery_commands.identify)
-app.command()(gallery_commands.serve)
+app.command()(identify)
+app.command()(serve)
 
 
 @app.command()
@@ -282,7 +285,7 @@ def evaluate(
     if kind_of(folder) == "gallery":
         if "turn" in reading or device not in ("auto", "cpu"):
             raise InputError(f"--turn and --device are for a run, and {folder} is a gallery.")
-        gallery_commands.evaluate(folder, source, out, as_json, **reading)
+        evaluate_gallery(folder, source, out, as_json, **reading)
         return
     if out:
         raise InputError(f"--out is for a gallery, and {folder} is none. For a run's page: discnn report {folder}")

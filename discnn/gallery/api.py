@@ -6,33 +6,39 @@ from contextlib import closing, contextmanager
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from natsort import natsorted
 from PIL import Image
 
-from discnn.gallery import adding, evaluation, export, labelled, sources, storage
-from discnn.gallery.answers import Answer
-from discnn.gallery.evaluation import Evaluation
+from discnn.gallery import (
+    adding,
+    detecting,
+    detection_evaluation,
+    evaluation,
+    export,
+    frames,
+    labelled,
+    sources,
+    storage,
+)
+from discnn.gallery.answers import Answer, Detections
+from discnn.gallery.frames import GivenIntrinsics, Images
 from discnn.gallery.incoming import Incoming
 from discnn.gallery.names import Names
 from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.sources import One
 from discnn.gallery.storage import MODEL, Store, View, transaction
 from discnn.models import choice
 from pairs.cpus import map_on_cores
 from pairs.errors import InputError
 from pairs.images import Picture
 from pairs.io.progress import warn
-from pairs.manifest import addresses
-from pairs.media import is_image
 
 MOST_CANDIDATES = 100
 _MOST_ALIKE = 5  # near-duplicates of one object, with itself
-Images: TypeAlias = One | Picture | pd.DataFrame | Iterable[One | Picture | pd.DataFrame]
 
 
 class Gallery:
@@ -104,7 +110,7 @@ class Gallery:
             another orientation or mask. The names of the ``new_objects``, and of the ``extended_objects`` that were
             there before and got more views.
         """
-        if not (incoming := [Incoming(one, object, up, format, columns) for one in _each(source)]):
+        if not (incoming := [Incoming(one, object, up, format, columns) for one in frames.each(source)]):
             raise InputError("The list of sources is empty.")
         with self._changing() as store:
             self._check_model(store)
@@ -125,7 +131,15 @@ class Gallery:
                     raise InputError(f"{self.folder} has no object '{name}', so nothing was removed.{hint}")
                 store.remove(found)
 
-    def identify(self, images: Images, k: int = 5, *, points: bool = False) -> list[Answer]:
+    def identify(
+        self,
+        images: Images,
+        k: int = 5,
+        *,
+        points: bool = False,
+        intrinsics: GivenIntrinsics = None,
+        fps: float | None = None,
+    ) -> list[Answer]:
         """Say which object each image shows.
 
         Args:
@@ -133,10 +147,20 @@ class Gallery:
                 An unreadable file is an error if it is named itself, and a warning in a folder or manifest.
             k: how many candidates to list. It does not change the answer.
             points: give each candidate its verified keypoints.
+            intrinsics: the camera's, as for ``detect``.
+            fps: how many frames of each second of a video to answer for. The default is 24 frames in all.
         """
-        return [answer for _, answer in self.identify_each(images, k, points=points)]
+        return [answer for _, answer in self.identify_each(images, k, points=points, intrinsics=intrinsics, fps=fps)]
 
-    def identify_each(self, images: Images, k: int = 5, *, points: bool = False) -> Iterator[tuple[Picture, Answer]]:
+    def identify_each(
+        self,
+        images: Images,
+        k: int = 5,
+        *,
+        points: bool = False,
+        intrinsics: GivenIntrinsics = None,
+        fps: float | None = None,
+    ) -> Iterator[tuple[Picture, Answer]]:
         """``identify`` as it goes: each readable image's picture, and its answer. It reads a few images ahead."""
         if not 1 <= k <= MOST_CANDIDATES:
             raise InputError(f"-k must be from 1 to {MOST_CANDIDATES}, not {k}.")
@@ -148,23 +172,55 @@ class Gallery:
             def rank(one: tuple[object, Picture]) -> list[Ranked]:
                 return self._recognizer.ranking(store, one[1], self._recognizer.features(store, one[1]))(k, None)
 
-            with closing(map_on_cores(rank, _addressed(images))) as results:
+            with closing(map_on_cores(rank, frames.photographs(images, intrinsics, fps))) as results:
                 for (address, picture), ranked in results:
                     yield picture, Answer(address | self._recognizer.answer(store, ranked, k, points))
+
+    def detect(self, images: Images, intrinsics: GivenIntrinsics = None, fps: float | None = None) -> list[Detections]:
+        """Find, name and count the objects in each image. The gallery must have been trained.
+
+        Args:
+            images: as for ``identify``.
+            intrinsics: fx, fy, cx and cy in the upright image's pixels, a 3 x 3 camera matrix, or an OpenCV or ROS
+                calibration file. With them, an object that has a mesh gets a ``pose``. The default is what a manifest
+                or a BOP dataset gives, and ``"none"`` leaves those out.
+            fps: how many frames of each second of a video to look at.
+        """
+        return list(self.detect_each(images, intrinsics, fps))
+
+    def detect_each(
+        self, images: Images, intrinsics: GivenIntrinsics = None, fps: float | None = None
+    ) -> Iterator[Detections]:
+        """``detect`` as it goes. A video's frames come when all are done, since each helps to name the others."""
+        with transaction(self.folder) as store:
+            yield from detecting.detect_each(store, self._recognizer, images, intrinsics, fps)
 
     def embed(self, images: Images) -> np.ndarray:
         """The embeddings of what ``identify`` takes, as float32 (images, units) of length 1, in its answers' order."""
         with transaction(self.folder) as store:
-            found = map_on_cores(lambda one: self._recognizer.features(store, one[1]), _addressed(images))
+            found = map_on_cores(lambda one: self._recognizer.features(store, one[1]), frames.photographs(images))
             return np.array([features.embedding for _, features in found])
 
     def evaluate(
-        self, photographs: str | Path | pd.DataFrame, *, format: str | None = None, columns: Iterable[str] = ()
-    ) -> Evaluation:
+        self,
+        photographs: str | Path | pd.DataFrame,
+        *,
+        detect: bool = False,
+        intrinsics: GivenIntrinsics = None,
+        format: str | None = None,
+        columns: Iterable[str] = (),
+    ) -> Any:
         """Score the gallery on labelled photographs, which are read as ``add`` reads views. It does not change.
 
-        Photographs of objects that are not in the gallery should be refused. Returns the keys of ``evaluate --json``.
+        Photographs of objects that are not in the gallery should be refused. With ``detect``, the photographs are
+        whole scenes (a manifest with boxes, COCO JSON or a BOP dataset), and ``intrinsics`` are as for ``detect``.
+        Returns the keys of ``evaluate --json``, as an ``Evaluation`` or a ``DetectionEvaluation``.
         """
+        if detect:
+            with transaction(self.folder) as store:
+                return detection_evaluation.evaluate(store, self._recognizer, photographs, intrinsics, format, columns)
+        if intrinsics is not None:
+            raise InputError("--intrinsics is for scoring whole scenes. Add --detect, or leave it out.")
         table = sources.read_labelled(photographs, format=format, columns=columns)
         with transaction(self.folder) as store:
             return evaluation.evaluate(store, self._recognizer, table)
@@ -261,21 +317,3 @@ def _views_of(store: Store, objects: Iterable[str]) -> list[View]:
 def _calibration_state(store: Store) -> str:
     stored = store.setting("calibration")
     return "none" if not stored else "current" if stored["is_shown"] else "stale"
-
-
-def _each(images: Images) -> Iterable[Any]:
-    """A list's or a stack's images, or else the one that was given."""
-    is_one = isinstance(images, str | Path | Image.Image | Picture | pd.DataFrame) or not np.iterable(images)
-    return [images] if is_one or (isinstance(images, np.ndarray) and images.ndim in (2, 3)) else images  # type: ignore[return-value]
-
-
-def _addressed(images: Images) -> Iterator[tuple[dict[str, object], Picture]]:
-    """Each readable image, with the keys that say where it is."""
-    for one in _each(images):
-        if isinstance(one, str | Path) and is_image(str(one)) and not Path(one).is_dir():
-            yield {"path": str(one)}, sources.as_picture(one)
-        elif isinstance(one, str | Path | pd.DataFrame):
-            where = addresses(table := sources.read_photographs(one))
-            yield from ((where[row], picture) for row, picture in sources.pictures(table, "Identifying"))
-        else:
-            yield {"path": None}, sources.as_picture(one)

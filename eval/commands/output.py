@@ -42,6 +42,12 @@ def show(values: Mapping[str, object], as_json: bool = False) -> None:
             print(f"{name:{width}}  {round(value, 4) if isinstance(value, float) else value}")
 
 
+def for_people(values: Mapping[str, object]) -> dict[str, object]:
+    """A gallery's scores under plainer names, without those that are empty."""
+    names = {"strangers": "of_unknown_objects"}
+    return {names.get(key, key): value for key, value in values.items() if value not in (None, [])}
+
+
 def show_scores(metrics: Mapping[str, float], as_json: bool = False, rest: str = "add --json") -> None:
     """The main test scores, or those of validation if there are none, and where to find the ``rest``."""
     if as_json:

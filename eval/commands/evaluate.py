@@ -1,0 +1,24 @@
+"""The gallery's half of the command ``evaluate``."""
+
+from pathlib import Path
+from typing import Any
+
+from eval.commands.gallery import open_gallery
+from eval.commands.output import for_people, show
+from pairs.errors import InputError
+
+
+def evaluate_gallery(gallery: Path, photos: Path | None, out: Path | None, as_json: bool, **reading: Any) -> None:
+    if photos is None:
+        raise InputError(f"A gallery is scored on labelled photographs: discnn evaluate {gallery} PHOTOS")
+    if out is None:
+        scores: dict[str, Any] = open_gallery(gallery).evaluate(photos, **reading)
+    else:
+        from eval.gallery.evaluation_page import evaluate_with_page
+
+        scores = evaluate_with_page(open_gallery(gallery), photos, out, **reading)
+    if not as_json:
+        for key, (low, high) in scores["intervals"].items():
+            scores[key] = f"{scores[key]:.4f}  (95%: {low:.4f} to {high:.4f})"
+        scores = for_people(scores | {"intervals": None, "calibrations": None, "page": out})
+    show(scores, as_json)
