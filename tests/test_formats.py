@@ -12,10 +12,11 @@ import pandas as pd
 import pytest
 
 import discnn
+from discnn.gallery.storage import transaction
 from discnn.run import Run
 from eval.experiment import evaluate, train
-from tests.discnn.gallery.shop import photograph, studio
-from tests.toys import TINY
+from tests.discnn.gallery.shop import label, photograph, studio
+from tests.toys import TINY, contents
 
 FORMATS = Path(__file__).parent / "formats"
 RUNS = [f"7cf4271/{name}" for name in ("discnn", "best", "split", "tied", "pretrained")] + ["5c26c82/run"]
@@ -114,3 +115,24 @@ def test_a_calibrated_gallery_with_orientations_opens_answers_and_grows(unpack):
     assert gallery.add(studio(0), "p0")["already_there"] == gallery.add(studio(3), "p3")["added"] == 1
     gallery.remove("p1")
     assert [one["object"] for one in gallery.identify([photograph(0), photograph(3)])] == ["p0", "p3"]
+
+
+def test_a_gallery_of_format_2_is_read_unchanged_and_gets_its_pixels_when_they_are_added_again(unpack):
+    """It has the views of the gallery above, a calibration's photographs, and p5 as it is made here."""
+    p5 = np.full((300, 420, 4), [255, 255, 255, 0], np.uint8)
+    p5[30:270, 50:290] = np.dstack([label(5).repeat(3, 0).repeat(3, 1), np.full((240, 240), 255)])
+    gallery = discnn.Gallery(unpack("3827c48") / "gallery", create=False)
+    before, view = contents(gallery.folder), gallery.views("p5")[0].id
+    assert [one["object"] for one in gallery.identify([photograph(seed) for seed in range(3)])] == ["p0", "p1", "p2"]
+    with transaction(gallery.folder) as store:
+        small = store.picture(view)
+        assert store.blob_checksums() == store.object_parts("mesh") == {} and len(store.photographs()) == 12
+    rows, columns = np.nonzero(small.mask)
+    assert small.pixels.shape == (183, 256, 3) and small.mask.shape == (183, 256)
+    bounds = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    assert bounds == pytest.approx(np.array([50, 30, 290, 270]) * 256 / 420, abs=1)
+    assert contents(gallery.folder) == before
+
+    assert gallery.add(p5, "p5")["already_there"] == 1 and gallery.summary()["calibration"] == "current"
+    with transaction(gallery.folder) as store:
+        assert np.array_equal(store.picture(view).mask, p5[..., 3] > 0)

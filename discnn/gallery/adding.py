@@ -1,7 +1,5 @@
 """Putting views into a gallery."""
 
-import io
-import zlib
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain, groupby
@@ -9,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from natsort import natsorted
-from PIL import Image
 
+from discnn.gallery import pixels
 from discnn.gallery.incoming import Arrival
 from discnn.gallery.matching import pack
 from discnn.gallery.orientation import is_apart, template
@@ -26,7 +24,6 @@ from pairs.outline import outline
 
 _EMBEDDED_DEGREES = 35.0
 _SAME_QUATERNION = 1e-4
-_THUMBNAIL_SIDE = 256
 _VIEWS_A_BATCH = 128
 # Orientation takes a dozen passes, so beside the default model it has the first layers of a small one, at a small size.
 _ORIENTING = ("facebook/dinov2-small", 6, 140)
@@ -104,6 +101,7 @@ class _Adder:
             return "added"
         old = self._store.view(id)
         if is_repeat or not (_is_turned(view, old) or self._has_new_mask(old, picture)):
+            self._complete(id, picture)
             return "already_there"
         picture = picture._replace(mask=self._stored_mask(id, picture)) if picture.mask is None else picture
         self._remove(id, view.object)
@@ -117,10 +115,16 @@ class _Adder:
         self._embedded.pop(object, None)
 
     def _stored_mask(self, id: int, picture: Picture) -> np.ndarray | None:
-        if not self._store.has_part(id, "mask") or not (bits := zlib.decompress(self._store.part(id, "mask"))):
-            return None
-        height, width = picture.pixels.shape[:2]
-        return np.unpackbits(np.frombuffer(bits, np.uint8), count=height * width).reshape(height, width) > 0
+        has_mask = self._store.has_part(id, "mask")
+        return pixels.mask_of(self._store.part(id, "mask"), picture.pixels.shape) if has_mask else None
+
+    def _complete(self, id: int, picture: Picture) -> None:
+        """Give a view of an earlier format the pixels and the mask that it did not keep."""
+        is_large = max(picture.pixels.shape[:2]) > pixels.THUMBNAIL_SIDE
+        wanted = ["pixels"] * is_large + ["mask"] * (picture.mask is not None)
+        if missing := [kind for kind in wanted if not self._store.has_part(id, kind)]:
+            parts = pixels.parts_of(picture)
+            self._store.add_parts(id, {kind: parts[kind] for kind in missing})
 
     def _has_new_mask(self, old: View, picture: Picture) -> bool:
         if picture.mask is None:
@@ -143,8 +147,7 @@ class _Adder:
                 self._embedded_rotations(view.object).append(turn)
         if view.rotation:
             _keep_orienting_model(store)
-        bits = b"" if picture.mask is None else np.packbits(picture.mask).tobytes()
-        id = store.add_view(view, key, {"thumbnail": _thumbnail(picture), "mask": zlib.compress(bits)})
+        id = store.add_view(view, key, pixels.parts_of(picture, is_render=is_mesh(view.source)))
         self._waiting[id] = view, picture._replace(mask=marked)
         if len(self._waiting) == _VIEWS_A_BATCH:
             self.encode_waiting()
@@ -187,10 +190,3 @@ def _keep_orienting_model(store: Store) -> None:
     if store.setting("model")["identity"] == choice.DEFAULT and not store.setting(ORIENTING_MODEL):
         name, layers, size = _ORIENTING
         store.write_file(ORIENTING_MODEL, choice.as_onnx(choice.choose(name), layers, size))
-
-
-def _thumbnail(picture: Picture) -> bytes:
-    image, file = Image.fromarray(picture.pixels), io.BytesIO()
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    image.save(file, "JPEG", quality=88)
-    return file.getvalue()

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from discnn.gallery.search import MOST_EXACT
-from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store
+from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL_FILES, Store
 from pairs.errors import InputError
 
 REQUIREMENTS = (
@@ -31,7 +31,7 @@ def export(store: Store, out: Path) -> None:
     try:
         store.copy_records(partial / DATABASE)
         (partial / EMBEDDINGS).write_bytes(store.embeddings(check=True).data)
-        for name in filter(store.setting, (MODEL, ORIENTING_MODEL)):
+        for name in filter(store.setting, MODEL_FILES):
             (partial / name).write_bytes(store.read_file(name))
         search = ["faiss-cpu"] if len(store.owners()) > MOST_EXACT else []
         (partial / "requirements.txt").write_text("\n".join([*REQUIREMENTS, *search]) + "\n")

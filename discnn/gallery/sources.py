@@ -10,6 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from discnn.gallery.names import Name
+from discnn.gallery.pixels import LONGEST_SIDE
 from pairs import images
 from pairs.audit import readable
 from pairs.errors import InputError, some
@@ -24,7 +25,6 @@ from pairs.readers.options import Options
 from pairs.thumbnails import read_thumbnail, thumbnail
 
 One = str | Path | np.ndarray | Image.Image
-_LONGEST_SIDE = 640
 _FRAMES_A_VIDEO = 24
 
 
@@ -109,9 +109,9 @@ def pictures(table: pd.DataFrame, title: str) -> Iterator[tuple[int, Picture]]:
 
     def read(row: int, opened: Callable[..., Image.Image]) -> Picture:
         if is_image(paths[row]):
-            picture = read_thumbnail(paths[row], _LONGEST_SIDE, cuts[row])
+            picture = read_thumbnail(paths[row], LONGEST_SIDE, cuts[row])
         else:
-            picture = thumbnail(opened(_LONGEST_SIDE // 2), _LONGEST_SIDE)._replace(box=cuts[row])
+            picture = thumbnail(opened(LONGEST_SIDE // 2), LONGEST_SIDE)._replace(box=cuts[row])
         if not isinstance(masks[row], str):
             return picture
         mask = Image.fromarray(images.read_mask(masks[row], cuts[row]))
@@ -126,4 +126,4 @@ def as_picture(image: One | Picture) -> Picture:
         return image
     if isinstance(image, str | Path):
         return next(pictures(pd.DataFrame({"path": [str(image)]}), "Reading"))[1]
-    return thumbnail(images.as_image(image), _LONGEST_SIDE)
+    return thumbnail(images.as_image(image), LONGEST_SIDE)

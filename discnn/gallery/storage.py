@@ -11,45 +11,27 @@ import os
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from discnn.gallery import pixels, schema
 from discnn.gallery.database import DATABASE, connected, damaged
 from pairs.errors import InputError, some
+from pairs.images import Picture
 from pairs.io.files import check_version, is_hidden
 
-FORMAT_VERSION = 2
 EMBEDDINGS = "codes.f16"
 MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
-# The labelled photographs of the calibration.
-_PHOTOGRAPHS = """create table photographs (
-    digest blob primary key, object text not null, category text, weight real not null, checksum integer not null,
-    data blob not null)"""
-_PICTURES = "create index pictures on views (digest)"
-_SCHEMA = (
-    "create table settings (json text not null, checksum integer not null)",
-    f"insert into settings values ('{{}}', {zlib.crc32(b'{}')})",
-    """create table objects (
-        id integer primary key autoincrement, name text not null unique, category text, checksum integer not null)""",
-    # code is a row of the embeddings' array, and rotation a quaternion as JSON.
-    """create table views (
-        id integer primary key autoincrement, object integer not null references objects on delete cascade,
-        digest blob not null, source text not null, is_cut_out integer not null, code integer, rotation text,
-        checksum integer not null, unique (object, digest))""",
-    "create index owners on views (code, object, is_cut_out)",
-    """create table parts (
-        view integer not null references views on delete cascade, kind text not null, checksum integer not null,
-        data blob not null, primary key (view, kind))""",
-    _PHOTOGRAPHS,
-    _PICTURES,
-    f"pragma user_version = {FORMAT_VERSION}",
-)
+DETECTOR_MODEL, POSE_MODEL = "detector.onnx", "pose.onnx"
+MODEL_FILES = (MODEL, ORIENTING_MODEL, DETECTOR_MODEL, POSE_MODEL)
 _SELECT_VIEWS = """select views.id, name, category, objects.checksum, source, is_cut_out, code, rotation, views.checksum
     from views join objects on objects.id = views.object"""
+_SELECT_OBJECT_PARTS = """select cast(data as blob), object_parts.checksum, name, category, objects.checksum
+    from objects join object_parts on objects.id = object where kind = ?"""
 
 
 class View(NamedTuple):
@@ -101,8 +83,7 @@ def create(folder: Path) -> None:
         database.execute("pragma journal_mode = wal")
         database.execute("begin immediate")
         if not database.execute("select 1 from sqlite_master").fetchone():
-            for statement in _SCHEMA:
-                database.execute(statement)
+            schema.migrate(database, 0)
         database.execute("commit")
     (folder / EMBEDDINGS).touch()
 
@@ -127,7 +108,7 @@ def _discard_if_empty(folder: Path) -> None:
         with transaction(folder, write=True) as store:
             if not store.is_empty:
                 return
-    for name in (EMBEDDINGS, MODEL, ORIENTING_MODEL, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
+    for name in (EMBEDDINGS, *MODEL_FILES, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
         (folder / name).unlink(missing_ok=True)
 
 
@@ -139,11 +120,14 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
         raise absent
     with connected(folder, "rw" if write else None) as database:
         database.execute("pragma foreign_keys = on")
+        database.execute("pragma temp_store = memory")
         database.execute("begin immediate" if write else "begin")
         version = database.execute("pragma user_version").fetchone()[0]
         if not version:
             raise damaged(folder / DATABASE, "it holds no gallery") if (folder / EMBEDDINGS).exists() else absent
-        check_version(folder / DATABASE, version, FORMAT_VERSION)
+        check_version(folder / DATABASE, version, schema.FORMAT_VERSION)
+        if version < schema.FORMAT_VERSION:
+            (schema.migrate if write else schema.read_as_present)(database, version)
         store = Store(folder, database)
         if version == 1:
             store.migrate_from_1(write)
@@ -177,9 +161,6 @@ class Store:
             self._settings["calibration"] = {"precision": old["precision"], "threshold": threshold, "is_shown": False}
         if write:
             self.set("calibration", self.setting("calibration"))
-            self._run(_PHOTOGRAPHS)
-            self._run(_PICTURES)
-            self._run("pragma user_version = 2")
 
     def setting(self, name: str, default: Any = None) -> Any:
         return self._settings.get(name, default)
@@ -257,11 +238,61 @@ class Store:
         return self._first("select 1 from parts where view = ? and kind = ?", [view, kind]) is not None
 
     def part(self, view: int, kind: str) -> bytes:
-        """A view's ``thumbnail``, ``mask``, ``patches`` or ``template``."""
+        """A view's ``thumbnail``, ``pixels``, ``mask``, ``patches`` or ``template``."""
         query = "select cast(data as blob), checksum from parts where view = ? and kind = ?"
-        if not (row := self._first(query, [view, kind])) or not row[0] or zlib.crc32(row[0]) != row[1]:
-            raise damaged(self.folder / DATABASE, f"the {kind} of view {view}")
+        return self._whole(self._first(query, [view, kind]), f"the {kind} of view {view}")
+
+    def _whole(self, row: Sequence[Any] | None, what: str) -> bytes:
+        """The data of a row of data and its checksum."""
+        if not row or row[0] is None or zlib.crc32(row[0]) != row[1]:
+            raise damaged(self.folder / DATABASE, what)
         return row[0]
+
+    def picture_parts(self, view: int) -> dict[str, bytes]:
+        kinds = (kind for kind in pixels.PICTURE_PARTS if kind == "thumbnail" or self.has_part(view, kind))
+        return {kind: self.part(view, kind) for kind in kinds}
+
+    def picture(self, view: int) -> Picture:
+        """A view's pixels, and the mask that came with them. One that format 1 or 2 stored has only its thumbnail."""
+        return pixels.picture_of(self.picture_parts(view))
+
+    def object_part(self, object: str, kind: str) -> bytes | None:
+        """What belongs to a whole object, such as its ``mesh`` or its trained ``prototypes``."""
+        row = self._first(f"{_SELECT_OBJECT_PARTS} and name = ?", [kind, object])
+        return row and self._whole(row, f"the {kind} of '{object}'")
+
+    def object_parts(self, kind: str) -> dict[str, bytes]:
+        """The part of each object that has one of this kind, in the order in which the objects were added."""
+        rows = self._run(f"{_SELECT_OBJECT_PARTS} order by objects.id", [kind])
+        return {self._checked(row[2:])[0]: self._whole(row, f"the {kind} of '{row[2]}'") for row in rows}
+
+    def set_object_part(self, object: str, kind: str, data: bytes) -> None:
+        if not (owner := self._first("select id from objects where name = ?", [object])):
+            raise InputError(f"{self.folder} has no object '{object}'.")
+        self._run("delete from object_parts where object = ? and kind = ?", [owner[0], kind])
+        self._run("insert into object_parts values (?, ?, ?, ?)", [owner[0], kind, zlib.crc32(data), data])
+        self._count("changes")
+
+    def forget_object_parts(self, kind: str, object: str | None = None) -> None:
+        """Of all objects, or of one."""
+        own, values = ("", []) if object is None else ("and object = (select id from objects where name = ?)", [object])
+        if self._run(f"delete from object_parts where kind = ? {own} returning 1", [kind, *values]):
+            self._count("changes")
+
+    def blob(self, name: str) -> bytes:
+        """What belongs to the whole gallery, such as a trained head."""
+        return self._whole(self._first("select cast(data as blob), checksum from blobs where name = ?", [name]), name)
+
+    def blob_checksums(self) -> dict[str, int]:
+        """The blobs themselves are not read."""
+        return dict(self._run("select name, checksum from blobs order by name"))
+
+    def set_blobs(self, blobs: Mapping[str, bytes]) -> None:
+        """These replace all that there were."""
+        self._run("delete from blobs")
+        for name, data in blobs.items():
+            self._run("insert into blobs values (?, ?, ?)", [name, zlib.crc32(data), data])
+        self._count("changes")
 
     def add_view(self, view: View, digest: bytes, parts: dict[str, bytes]) -> int:
         """Record a view, whose ``id`` is passed over, and return the one it gets."""
@@ -308,8 +339,6 @@ class Store:
         self._run("insert or ignore into photographs values (?, ?, ?, ?, ?, ?)", [*label, checksum, data])
 
     def photographs(self) -> list[Label]:
-        if not self._first("select 1 from sqlite_master where name = 'photographs'"):  # in version 1
-            return []
         return [Label(*row) for row in self._run("select digest, object, category, weight from photographs")]
 
     def photograph(self, label: Label) -> bytes:

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -38,13 +39,53 @@ def test_a_gallery_of_format_version_1_opens_answers_and_grows(tmp_path):
     assert gallery.identify(photograph(3))[0]["object"] == "p3"
     with closing(sqlite3.connect(gallery.folder / storage.DATABASE)) as database:
         assert (
-            database.execute("pragma user_version").fetchone() == (2,) and gallery.summary()["calibration"] == "stale"
+            database.execute("pragma user_version").fetchone() == (3,) and gallery.summary()["calibration"] == "stale"
         )
+
+
+def test_an_object_keeps_its_parts_and_the_gallery_its_blobs_also_in_an_export(shop, tmp_path):
+    with storage.transaction(shop.folder, write=True) as store:
+        for name in ("p2", "p0", "p1"):
+            store.set_object_part(name, "prototypes", b"old")
+            store.set_object_part(name, "prototypes", name.encode())
+        store.set_object_part("p0", "mesh", b"faces")
+        store.set_blobs({"old": b"1"})
+        store.set_blobs({"head": b"weights"})
+        store.write_file(storage.DETECTOR_MODEL, b"detector")
+    (shop.folder / "training").mkdir()
+    shop.remove("p1")
+    shop.add(studio(1), "p1")
+    shop.export(tmp_path / "out")
+    with storage.transaction(tmp_path / "out", write=True) as store:
+        assert store.object_parts("prototypes") == {"p0": b"p0", "p2": b"p2"}
+        assert store.blob_checksums() == {"head": zlib.crc32(b"weights")} and store.blob("head") == b"weights"
+        assert store.read_file(storage.DETECTOR_MODEL) == b"detector" and not (store.folder / "training").exists()
+        store.forget_object_parts("prototypes")
+        assert store.object_part("p0", "prototypes") is None and store.object_part("p0", "mesh") == b"faces"
+    file = shop.folder / storage.DATABASE
+    file.write_bytes(file.read_bytes().replace(b"weights", b"weighty").replace(b"faces", b"facez"))
+    with storage.transaction(shop.folder) as store:
+        for read in (lambda: store.blob("head"), lambda: store.object_parts("mesh")):
+            with pytest.raises(InputError, match="is damaged"):
+                read()
+
+
+@pytest.mark.parametrize("zoom", [1, 5])
+def test_a_view_keeps_its_pixels_and_mask(blank, zoom):
+    pixels = studio(0).repeat(zoom, 0).repeat(zoom, 1)[3:]
+    mask = pixels.min(axis=2) < 255
+    blank.add([np.dstack([pixels, mask * np.uint8(255)]), photograph(0)], "p0")
+    with storage.transaction(blank.folder) as store:
+        marked, plain = (store.picture(view.id) for view in store.views())
+        assert store.has_part(store.views()[0].id, "pixels") == (zoom > 1)
+    assert np.abs(marked.pixels.astype(int) - pixels)[mask].mean() < (2 if zoom > 1 else 15)
+    assert np.array_equal(marked.mask, mask)
+    assert plain.mask is None
 
 
 def test_a_newer_format_is_refused(shop):
     with closing(sqlite3.connect(shop.folder / storage.DATABASE)) as database:
-        database.execute("pragma user_version = 3")
+        database.execute("pragma user_version = 4")
     with pytest.raises(InputError, match="newer"):
         Gallery(shop.folder)
 
