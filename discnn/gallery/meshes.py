@@ -10,6 +10,7 @@ from pairs.images import Picture
 from pairs.io.progress import progress
 from pairs.render.engine import Light, Stage
 from pairs.render.meshes import UP_AXES, USUAL_UP, MeshFile, check_meshes
+from pairs.render.packing import pack
 from pairs.render.plan import Camera
 
 VIEWS = 300  # about 12 degrees apart
@@ -26,6 +27,11 @@ def checked(paths: list[Path], up: str | None) -> list[MeshFile]:
     meshes = [MeshFile("", path.stem, path, up or USUAL_UP[path.suffix.lower()]) for path in paths]
     check_meshes(meshes)
     return meshes
+
+
+def packed(mesh: MeshFile) -> bytes:
+    """What a gallery stores of a mesh, and ``pairs.mesh.Mesh.from_bytes`` reads."""
+    return pack(mesh).to_bytes()
 
 
 def renders(mesh: MeshFile) -> Generator[tuple[np.ndarray, Picture], None, None]:

@@ -32,11 +32,17 @@ class MeshFile:
     path: Path
     up: str
 
+    @property
+    def upright(self) -> np.ndarray:
+        """The rotation that turns ``up`` into z. The other axes follow in turn, so glTF's front, z, is the nose."""
+        place, sign = "xyz".index(self.up[-1]), -1 if self.up[0] == "-" else 1
+        return np.roll(np.eye(3), -place - 1, axis=0) * [[1], [sign], [sign]]
+
     def parts(self, paint: Any, radius: float) -> list[Part]:
         """Upright, centred and scaled. What has no colour of its own gets the paint."""
-        return centred(
-            [part.painted(paint) if is_bare else part for part, is_bare in _load(self, Companions(self.path))], radius
-        )
+        parts = [part.painted(paint) if is_bare else part for part, is_bare in load(self, Companions(self.path))]
+        turn = self.upright.T
+        return centred([replace(one, corners=one.corners @ turn, normals=one.normals @ turn) for one in parts], radius)
 
 
 def find_meshes(folder: Path, up: str | None) -> list[MeshFile]:
@@ -64,7 +70,7 @@ def check_meshes(meshes: Sequence[MeshFile]) -> str:
     with progress("Checking meshes", len(meshes)) as bar:
         for mesh in meshes:
             files = Companions(mesh.path)
-            bare += [mesh.path] * any(is_bare for _, is_bare in _load(mesh, files))
+            bare += [mesh.path] * any(is_bare for _, is_bare in load(mesh, files))
             digest.update(f"{mesh.category!a}{mesh.name!a}{mesh.up}".encode() + mesh.path.read_bytes())
             digest.update(files.digest.digest())
             if lost := some(sorted(files.lost)):
@@ -86,8 +92,8 @@ def _surfaces(path: Path, files: Companions) -> list[Surface]:
     return surfaces
 
 
-def _load(mesh: MeshFile, files: Companions) -> list[tuple[Part, bool]]:
-    """Each part, and whether it lacks a colour."""
+def load(mesh: MeshFile, files: Companions) -> list[tuple[Part, bool]]:
+    """Each part in the file's own coordinates, and whether it lacks a colour."""
     textures: dict[tuple[int, bytes], np.ndarray] = {}
     try:
         loaded = [(_part(one, textures, files), one.colours is None) for one in _surfaces(mesh.path, files)]
@@ -97,10 +103,7 @@ def _load(mesh: MeshFile, files: Companions) -> list[tuple[Part, bool]]:
         raise InputError(f"Cannot read {mesh.path} ({error!r}). Export it again, or remove it.") from None
     if not (parts := [(part, is_bare) for part, is_bare in loaded if part]):
         raise InputError(f"{mesh.path} has no surface: it is empty, damaged or a point cloud. Fix or remove it.")
-    # The other two axes follow in turn, so that glTF's front, z, becomes the nose.
-    place, sign = "xyz".index(mesh.up[-1]), -1 if mesh.up[0] == "-" else 1
-    turn = np.roll(np.eye(3), -place - 1, axis=0).T * (1, sign, sign)
-    return [(replace(one, corners=one.corners @ turn, normals=one.normals @ turn), is_bare) for one, is_bare in parts]
+    return parts
 
 
 def _part(surface: Surface, textures: dict[tuple[int, bytes], np.ndarray], files: Companions) -> Part | None:
