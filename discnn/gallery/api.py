@@ -118,7 +118,11 @@ class Gallery:
                 model = self._model or choice.choose(choice.DEFAULT)
                 store.write_file(MODEL, choice.as_onnx(model))
                 store.set("model", {"name": sources.printable(model.name), "identity": model.identity})
-            return adding.add_views(store, self._recognizer, (view for one in incoming for view in one.arrivals(store)))
+            arrivals = (view for one in incoming for view in one.arrivals(store))
+            added = adding.add_views(store, self._recognizer, arrivals)
+            for one in incoming:
+                one.describe(store)
+            return added
 
     def remove(self, *objects: str) -> None:
         """Remove objects with all their views. If one of them is not there, none is removed."""

@@ -49,6 +49,7 @@ class Incoming:
     ) -> None:
         self._picture: Picture | None = None
         self._meshes: dict[int, MeshFile] = {}
+        self._objects: list[str] = []  # each row's, as the gallery names it
         if isinstance(source, str | Path | pd.DataFrame):
             try:
                 self._table = sources.read_labelled(source, object, format=format, columns=columns, meshes=True)
@@ -78,9 +79,10 @@ class Incoming:
         for name, place in self._named_after.items():
             if name not in again:
                 _check_same_object(name, place, store.views(chosen[name]))
+        self._objects = [kept.get(row, chosen[name]) for row, name in enumerate(self._names)]
 
         def view(row: int, rotation: np.ndarray) -> View:
-            name = kept.get(row, chosen[self._names[row]])
+            name = self._objects[row]
             category, old = self._names[row].category, stored.get(name)
             if old and (row in kept or words.spelling(old) == words.spelling(category or old)):
                 category = old
@@ -92,6 +94,13 @@ class Incoming:
             yield Arrival(view(row, rotations[row]), picture, files[row])
         for row in self._meshes:
             yield from (Arrival(view(row, rotation), picture, files[row]) for rotation, picture in self._renders(row))
+
+    def describe(self, store: Store) -> None:
+        """Give the objects their meshes, once their views are in the gallery."""
+        for row, mesh in self._meshes.items():
+            from discnn.gallery.meshes import packed
+
+            store.set_object_part(self._objects[row], "mesh", packed(mesh))
 
     def _pictures(self, rows: list[int], title: str) -> Iterator[tuple[int, Picture]]:
         if self._picture is not None:

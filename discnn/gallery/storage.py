@@ -269,6 +269,8 @@ class Store:
     def set_object_part(self, object: str, kind: str, data: bytes) -> None:
         if not (owner := self._first("select id from objects where name = ?", [object])):
             raise InputError(f"{self.folder} has no object '{object}'.")
+        if self._first("select 1 from object_parts where object = ? and kind = ? and data = ?", [owner[0], kind, data]):
+            return
         self._run("delete from object_parts where object = ? and kind = ?", [owner[0], kind])
         self._run("insert into object_parts values (?, ?, ?, ?)", [owner[0], kind, zlib.crc32(data), data])
         self._count("changes")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from discnn.gallery import meshes
+from discnn.gallery.storage import transaction
 from pairs.errors import InputError
 from tests.discnn.gallery.shop import embeddings, label, photograph, state, studio
 from tests.toys import film, save
@@ -164,6 +165,8 @@ def test_a_mesh_with_another_up_axis_loses_its_old_views(blank, monkeypatch):
     blank.add("brick.stl")
     assert blank.add("brick.stl")["already_there"] == 3
     assert blank.add("brick.stl", up="x")["replaced"] == 3 and held(blank) == {"brick": 3}
+    with transaction(blank.folder) as store:
+        assert store.object_parts("mesh") == {"brick": meshes.packed(*meshes.checked([Path("brick.stl")], "x"))}
     blank.remove("brick")
     blank.add("brick.stl", "old name")
     assert blank.add("brick.stl")["already_there"] == 3
