@@ -34,13 +34,14 @@ class Source:
     """What a reader found.
 
     ``scheme`` is the pairing that suits the format, if any does. ``problems`` are sentences for the user
-    about what was left out or assumed.
+    about what was left out or assumed. ``headers`` gives each of a user's own columns its name as they typed it.
     """
 
     format: str
     manifest: pd.DataFrame
     scheme: str | None = None
     problems: list[str] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
 
     def with_rows(self, manifest: pd.DataFrame, *problems: str) -> "Source":
         return replace(self, manifest=manifest.reset_index(drop=True), problems=[*self.problems, *problems])

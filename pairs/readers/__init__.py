@@ -11,6 +11,7 @@ import pandas as pd
 
 from pairs.errors import InputError, unknown
 from pairs.io.tables import find_header, read_text
+from pairs.io.workbooks import WORKBOOK_SUFFIXES
 from pairs.manifest import Source, has, normalise, with_turn
 from pairs.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_image, is_unread, is_video
 from pairs.readers import biased_cars, bop, coil, colmap, eth80, folders, ilab, imagenet, mnist, nerf, rgbd, spreadsheet
@@ -51,6 +52,7 @@ FOLDER_FORMATS = ("folders", "objects", "classes", "videos", "images")
 # Users' own readers, from a source's path to a manifest's columns. ``discnn.register_reader`` adds them.
 TABLE_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {}
 _MOST_TURN = 36_000
+_MANIFEST_NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 Readable: TypeAlias = str | Path | pd.DataFrame
 
 
@@ -58,7 +60,7 @@ def read_source(source: Readable, format: str | None = None, options: Options | 
     """List a source's images with their labels. No image is opened, but a new video is read through.
 
     Args:
-        source: A folder, a CSV or TSV manifest, a text file of paths, or a DataFrame with a manifest's columns.
+        source: A folder, a manifest (CSV, TSV or XLSX), a text file of paths, or a DataFrame with a manifest's columns.
         format: One of ``FORMATS``, or a registered reader. By default it is recognised.
         options: Column names, the turn of a turntable, and how many frames a video gives.
 
@@ -79,6 +81,10 @@ def check_options(format: str | None, options: Options) -> None:
         raise unknown("--format", format, (*FORMATS, *TABLE_READERS))
     if options.turn is not None and not 0 < abs(options.turn) <= _MOST_TURN:
         raise InputError(f"--turn {options.turn:g}: give degrees such as 360 or -360, not 0, and at most {_MOST_TURN}.")
+    try:
+        "text".encode(options.encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {options.encoding}: give an encoding such as cp1252 or shift_jis.") from None
     spreadsheet.path_headings(options)
 
 
@@ -109,7 +115,9 @@ def _read_path(source: str | Path, format: str | None, options: Options, keep_al
     if format in (None, "manifest") and (table := _manifest_file(path, format is not None, options)):
         return spreadsheet.read(table, options)
     if options.columns and not options.lenient:
-        raise InputError(f"--column is for a CSV or TSV manifest, and {source} is not one. Leave it out.")
+        raise InputError(f"--column is for a manifest, and {source} is not one. Leave it out.")
+    if options.encoding:
+        raise InputError(f"--encoding is for a CSV or TSV manifest, and {source} is not one. Leave it out.")
     return read_listing(_listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all)
 
 
@@ -155,7 +163,7 @@ def is_plain_folder(source: str | Path) -> bool:
 
 def _manifest_file(path: Path, insist: bool, options: Options) -> Path | None:
     if path.is_dir():
-        tables = (file for file in sorted(path.iterdir()) if file.name.lower() in ("manifest.csv", "manifest.tsv"))
+        tables = (file for file in sorted(path.iterdir()) if file.name.lower() in _MANIFEST_NAMES)
         return next(tables, path / "manifest.csv" if insist else None)
     if is_video(path.name):
         return None
@@ -163,11 +171,12 @@ def _manifest_file(path: Path, insist: bool, options: Options) -> Path | None:
         raise InputError(f"{path} is a single image. Give its folder, a manifest or a list of paths.")
     if is_unread(path.name):
         raise InputError(f"discnn does not read {path.suffix} files such as {path}. Convert it to JPEG or PNG.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and give that file.")
-    is_table = insist or path.suffix.lower() in (".csv", ".tsv")
-    is_table = is_table or any(find_header(read_text(path, 2**16), key) for key in spreadsheet.path_headings(options))
-    return path if is_table else None
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"discnn does not read {path.suffix} workbooks such as {path}. Save it as XLSX or CSV UTF-8.")
+    if insist or path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES):
+        return path
+    start = read_text(path, 2**16, options.encoding)
+    return path if any(find_header(start, key) for key in spreadsheet.path_headings(options)) else None
 
 
 def _reader(listing: Listing, format: str | None) -> Callable[[Listing], Source] | None:

@@ -84,7 +84,7 @@ def _views_and_meshes(path: Path, format: str | None, options: Options, meshes: 
         listing = Listing(path, path.parent.as_posix(), [path.as_posix()])
     mesh_files, problems = find_meshes(listing) if meshes else ([], [])
     is_listed = is_plain_folder(path) if path.is_dir() else is_image(path.name) or mesh_files or problems
-    if not is_listed or format in ("manifest", *TABLE_READERS) or options.columns:
+    if not is_listed or format in ("manifest", *TABLE_READERS) or options.columns or options.encoding:
         found = read_images(path, format, options)
     elif (mesh_files or problems) and (bare := without_textures(listing))[0].media.empty:
         if not mesh_files:

@@ -9,7 +9,8 @@ from pairs.readers.ilab import Part
 class Options(NamedTuple):
     """``columns`` holds ``ours=theirs``, as in ``object=SKU``. ``turn`` is the degrees that each sequence covers.
 
-    With ``lenient``, a mapping is ignored where a manifest lacks its column.
+    With ``lenient``, a mapping is ignored where a manifest lacks its column. ``encoding`` is that of a CSV file. With
+    ``is_catalogue``, a manifest's other columns are wanted as fields, and a row without a path is left out.
     """
 
     part: Part = Part()
@@ -17,3 +18,5 @@ class Options(NamedTuple):
     lenient: bool = False
     turn: float | None = None
     video_frames: int = 72
+    encoding: str | None = None
+    is_catalogue: bool = False

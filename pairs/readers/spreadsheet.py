@@ -1,4 +1,4 @@
-"""A user's own manifest, as a CSV or TSV file."""
+"""A user's own manifest, as a CSV, TSV or XLSX file."""
 
 import os
 import re
@@ -12,7 +12,8 @@ import pandas as pd
 
 from pairs.errors import InputError, some
 from pairs.io.digits import KINDS
-from pairs.io.tables import find_header, heading, open_text, parse_table, read_text
+from pairs.io.tables import Rows, as_table, heading, open_text, read_text, split_rows
+from pairs.io.workbooks import WORKBOOK_SUFFIXES, read_sheet
 from pairs.manifest import (
     BOX,
     COLUMNS,
@@ -44,17 +45,21 @@ _BOX_HEADING = re.compile(
     r"([xy][_ ]?(\d|min|max|cent(er|re))?|w|h|width|height|left|top|right|bottom|b?box.*)( \(unmapped\))?"
 )
 _LARGEST_INTEGER = 10**9
+_UNMAPPED = " (unmapped)"
 _RIG_COLUMNS = ("camera", "rotation", "background", "light", "focus")
+_OF_A_CATALOGUE = ("object", "category", "mask", "azimuth", "elevation", *BOX)
 # A run's split.csv has this mark if it uses these columns. Without it they are the user's, and were only carried along.
 _VERSION, _SINCE_VERSION_2 = "manifest_version", (*QUATERNION, *BOX, "roll", "symmetry")
 
 
 def read(path: Path, options: Options) -> Source:
-    with open_text(path) as file:
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _as_source(path, read_sheet(path, _keys(options)), options)
+    with open_text(path, options.encoding) as file:
         for lines in accumulate(text.count("\n") for text in iter(lambda: file.read(2**22), "")):
             if lines > MAX_ROWS + 1:
                 raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
-    return _as_source(*_checked(path, _renamed(path, read_text(path), options)), options)
+    return _as_source(path, split_rows(read_text(path, encoding=options.encoding), path, _keys(options)), options)
 
 
 def read_table(table: pd.DataFrame, origin: Path, options: Options) -> Source:
@@ -65,15 +70,22 @@ def read_table(table: pd.DataFrame, origin: Path, options: Options) -> Source:
         raise InputError(f"{origin} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
     # A column of whole numbers with a gap has become floats, and object 7 is not to be called 7.0.
     text = table.convert_dtypes().to_csv(index=False, lineterminator="\n")
-    return _as_source(*_checked(origin, _renamed(origin, text, options)), options)
+    return _as_source(origin, split_rows(text, origin, _keys(options)), options)
 
 
-def _as_source(manifest: pd.DataFrame, problems: list[str], options: Options) -> Source:
+def _as_source(path: Path, rows: Rows | None, options: Options) -> Source:
+    table, headers = _renamed(path, rows, options)
+    manifest, problems = _checked(path, table, is_catalogue=options.is_catalogue)
+    headers = {name: headers.get(name) or headers[name.removesuffix(_UNMAPPED)] for name in _own_columns(manifest)}
     if has(manifest, "sequence") and not has(manifest, "frame") and _default_scheme(manifest) is None:
         manifest = number_frames(manifest)
     manifest, broken = sample_frames(manifest, options.video_frames)
     manifest = normalise(manifest) if has(manifest, "step") else manifest
-    return Source("manifest", manifest, _default_scheme(manifest), problems + broken)
+    return Source("manifest", manifest, _default_scheme(manifest), problems + broken, headers)
+
+
+def _own_columns(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if name not in COLUMNS]
 
 
 def _mapping(options: Options) -> dict[str, str]:
@@ -96,28 +108,33 @@ def path_headings(options: Options) -> list[str]:
     return [theirs for theirs, ours in _mapping(options).items() if ours == "path"] + ["path"]
 
 
-def _renamed(path: Path, text: str, options: Options) -> pd.DataFrame:
-    mapping = _mapping(options)
-    keys = path_headings(options)
-    key = keys[-1] if options.lenient and not find_header(text, keys[0]) else keys[0]
-    if not find_header(text, key):
+def _keys(options: Options) -> list[str]:
+    """The names by which the header is found."""
+    return path_headings(options)[: None if options.lenient else 1]
+
+
+def _renamed(path: Path, rows: Rows | None, options: Options) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The table under our names for its columns, and each column's name as it was typed."""
+    if rows is None:
         raise InputError(
-            f"{path} has no column called '{key}'. Add a header row that names it, or say which column holds the "
-            "files, as in --column path=Filename."
+            f"{path} has no column called '{_keys(options)[-1]}'. Add a header row that names it, or say which column "
+            "holds the files, as in --column path=Filename."
         )
-    table = parse_table(text, path, key)
+    typed, mapping = as_table(rows, path), _mapping(options)
+    table = typed.rename(columns=heading)
     if (absent := [theirs for theirs in mapping if theirs not in table]) and not options.lenient:
         raise InputError(f"{path} has no column called {some(map(repr, absent))}. It has: {some(table, 20)}.")
     mapping = {theirs: ours for theirs, ours in mapping.items() if theirs in table}
     # A column that already had one of these names is kept under another.
-    return table.rename(columns={ours: f"{ours} (unmapped)" for ours in mapping.values()} | mapping)
+    table = table.rename(columns={ours: ours + _UNMAPPED for ours in mapping.values()} | mapping)
+    return table, dict(zip(table, typed, strict=True))
 
 
 def read_stored(path: Path) -> pd.DataFrame:
     """A manifest that ``for_storing`` prepared, such as a run's split.csv."""
-    table = _renamed(path, read_text(path), Options())
+    table = _renamed(path, split_rows(read_text(path), path, ["path"]), Options())[0]
     if _VERSION not in table:
-        table = table.rename(columns={name: f"{name} (unmapped)" for name in _SINCE_VERSION_2})
+        table = table.rename(columns={name: name + _UNMAPPED for name in _SINCE_VERSION_2})
     return _checked(path, table.drop(columns=_VERSION, errors="ignore"), is_stored=True)[0]
 
 
@@ -125,9 +142,12 @@ def for_storing(manifest: pd.DataFrame) -> pd.DataFrame:
     return manifest.assign(**{_VERSION: 2}) if set(_SINCE_VERSION_2) & set(manifest) else manifest
 
 
-def _checked(path: Path, table: pd.DataFrame, is_stored: bool = False) -> tuple[pd.DataFrame, list[str]]:
+def _checked(
+    path: Path, table: pd.DataFrame, is_stored: bool = False, is_catalogue: bool = False
+) -> tuple[pd.DataFrame, list[str]]:
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add one row for each image.")
+    table, left_out = _as_catalogue(path, table) if is_catalogue else (table, [])
     _require(path, table["path"], table["path"].notna(), "the path is empty. Fill it in or delete the row")
     table, problems = _set_aside(path, table)
     for name in table:
@@ -137,7 +157,8 @@ def _checked(path: Path, table: pd.DataFrame, is_stored: bool = False) -> tuple[
         problems += scaled
     if has(table, "crop"):
         _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
-    problems += _misnamed_columns(path, table) + _doubtful_objects(path, table) + _merged_categories(path, table)
+    problems += left_out + _misnamed_columns(path, table, is_catalogue)
+    problems += _doubtful_objects(path, table) + _merged_categories(path, table)
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
@@ -158,6 +179,22 @@ def _same_image(table: pd.DataFrame) -> str:
     )
 
 
+def _as_catalogue(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Leave out products that have no image yet. Keep as fields what only shares a name with a column of ours."""
+    meant = {"frame": r"[-\d.,° ]+", "step": r"\d+", "split": "|".join(SPLIT_NAMES), "crop": "mask"}
+    meant |= {"draw": "|".join(KINDS), "rotation": meant["frame"]}
+    own = [name for name in ("pose", *_RIG_COLUMNS) if name not in meant]
+    own += [name for name in meant if has(table, name) and not _has_any(table[name], meant[name])]
+    table, blank = table.rename(columns={name: name + _UNMAPPED for name in own}), table["path"].isna()
+    if blank.all() or not blank.any():
+        return table, []
+    return table[~blank].copy(), [f"{path}, row {some(table.index[blank])}: left out, because the path is empty."]
+
+
+def _has_any(cells: pd.Series, pattern: str) -> bool:
+    return bool(cells.dropna().str.fullmatch(pattern, case=False).any())
+
+
 def _set_aside(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Rename the user's own columns that happen to have a name of ours."""
     worded = [name for name in _RIG_COLUMNS if has(table, name) and _is_text(table[name])]
@@ -172,7 +209,7 @@ def _set_aside(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]
         worded.append("step")
         problems.append(f"{path}: the column 'step' is not used. If it orders the views, pass --column frame=step.")
     foreign, reasons = other_meanings(path, table)
-    return table.rename(columns={name: f"{name} (unmapped)" for name in worded + foreign}), problems + reasons
+    return table.rename(columns={name: name + _UNMAPPED for name in worded + foreign}), problems + reasons
 
 
 def _is_text(cells: pd.Series) -> bool:
@@ -238,10 +275,11 @@ def _require(path: Path, cells: pd.Series, good: pd.Series, complaint: str) -> N
         raise InputError(f"{path}, row {some(bad.index)}{shown}: {complaint}.")
 
 
-def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
-    absent = [name for name in COLUMNS if name not in table]
+def _misnamed_columns(path: Path, table: pd.DataFrame, is_catalogue: bool) -> list[str]:
+    absent = [name for name in (_OF_A_CATALOGUE if is_catalogue else COLUMNS) if name not in table]
+    fate = "is only kept as a field" if is_catalogue else "is not used"
     problems = []
-    for name in (name for name in table if name not in COLUMNS and not name.endswith("(unmapped)")):
+    for name in (name for name in _own_columns(table) if not name.endswith(_UNMAPPED)):
         guesses = [
             _SYNONYMS.get(name),
             *name.replace("_", " ").split(),
@@ -249,7 +287,7 @@ def _misnamed_columns(path: Path, table: pd.DataFrame) -> list[str]:
         ]
         if meant := next((guess for guess in guesses if guess in absent), None):
             problems.append(
-                f"{path}: the column '{name}' is not used. If it holds the {meant}, "
+                f"{path}: the column '{name}' {fate}. If it holds the {meant}, "
                 f"rename it '{meant}' or pass --column '{meant}={name}'."
             )
     return problems

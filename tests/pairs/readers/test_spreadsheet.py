@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pairs.errors import InputError
-from pairs.io.tables import parse_table, write_table
+from pairs.io.tables import UnknownEncoding, parse_table, write_table
 from pairs.readers import read_source
+from pairs.readers.options import Options
 from pairs.schemes import make_pairs
 from tests.toys import inspect, save
 
@@ -82,10 +83,20 @@ def test_an_ambiguous_file_names_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_other_encodings_are_refused_with_the_remedy(tmp_path, encoding):
-    with pytest.raises(InputError, match="CSV UTF-8"):
-        read(tmp_path, "path,category\na.png,café\n", encoding)
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "crème"), ("cp1251", "сок"), ("cp932", "牛乳")])
+def test_an_encoding_that_the_file_does_not_state_is_not_guessed(tmp_path, encoding, word):
+    with pytest.raises(UnknownEncoding, match="CSV UTF-8") as refused:
+        read(tmp_path, f"path;category\r\na.png;{word}\r\n", encoding)
+    assert refused.value.readings[encoding] == word
+    assert read_source(tmp_path / "m.csv", options=Options(encoding=encoding)).manifest["category"][0] == word
+    with pytest.raises(InputError, match="give an encoding such as"):
+        read_source(tmp_path / "m.csv", options=Options(encoding="base64"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_excels_unicode_text_reads_as_the_clean_file(tmp_path, encoding):
+    (tmp_path / "m.txt").write_bytes(("\ufeff" + CLEAN.replace(",", "\t").replace("\n", "\r\n")).encode(encoding))
+    pd.testing.assert_frame_equal(read_source(tmp_path / "m.txt").manifest, read(tmp_path, CLEAN).manifest)
 
 
 def test_extra_columns_are_kept_and_near_misses_are_pointed_out(tmp_path):
