@@ -33,6 +33,16 @@ def _versions() -> dict[str, str]:
     return {name: found.version for name in _LIBRARIES for found in islice(distributions(name=name), 1)}
 
 
+class _File:
+    """An attribute of ``Run`` that gives the path of one file in its folder."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, run: "Run", owner: type) -> Path:
+        return run.folder / self._name
+
+
 @dataclass(frozen=True)
 class Run:
     """A run folder: the paths of its files, and their contents. It serves wherever a path does.
@@ -43,6 +53,15 @@ class Run:
     """
 
     folder: Path
+
+    config = _File("config.toml")
+    split = _File("split.csv")
+    checkpoint = _File("checkpoint.pt")
+    model = _File(MODEL_FILE)
+    metrics = _File("metrics.json")
+    report = _File("report.html")
+    neurons = _File("neurons.npz")
+    dataset_images = _File(".images")  # where the images of a torch Dataset are saved
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -59,39 +78,6 @@ class Run:
     @property
     def name(self) -> str:
         return self.folder.resolve().name
-
-    @property
-    def config(self) -> Path:
-        return self.folder / "config.toml"
-
-    @property
-    def split(self) -> Path:
-        return self.folder / "split.csv"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "checkpoint.pt"
-
-    @property
-    def model(self) -> Path:
-        return self.folder / MODEL_FILE
-
-    @property
-    def metrics(self) -> Path:
-        return self.folder / "metrics.json"
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
-
-    @property
-    def dataset_images(self) -> Path:
-        """Where the images of a torch Dataset are saved."""
-        return self.folder / ".images"
-
-    @property
-    def neurons(self) -> Path:
-        return self.folder / "neurons.npz"
 
     def read_settings(self, **changes: object) -> Settings:
         """The stored settings, with ``devices`` reset to 1 so that a multi-process run opens on any machine."""

@@ -29,7 +29,7 @@ from pairs.poses import with_poses
 from pairs.schemes import Pairs
 
 _OF_TRAINING = re.compile(r"loss_|steps|train|\w+_per_second")
-# Another device rounds otherwise, which may turn a few close calls.
+# Another device rounds differently, which can change a few predictions.
 _NEARLY = {"rel_tol": 0.02, "abs_tol": 0.02}
 
 
@@ -70,9 +70,9 @@ def _stored_data(run: Run, model: Model) -> Data:
 def _report(run: Run, model: Model, data: Data, of_training: dict[str, float]) -> None:
     views = Views.of(model, data, *HELD_OUT)
     notes = _caveats(views) + _inherited_leaks(run, views)
+    warn(*notes)
     outcome = outcome_of(views)
-    for note in (warnings := outcome.warnings()):
-        warn(note)
+    warn(*outcome.warnings())
     metrics = outcome.values() | of_training
     grid = None
     if model.settings.grid.is_on or model.labels.poses:
@@ -81,7 +81,7 @@ def _report(run: Run, model: Model, data: Data, of_training: dict[str, float]) -
     if grid is not None:
         grid.save(run.neurons)
         metrics |= grid.metrics()
-    write_run_page(run, outcome.test, grid, metrics, int(metrics.get("steps", 0)), warnings + notes, outcome)
+    write_run_page(run, outcome, grid, metrics, outcome.warnings() + notes)
     run.write_metrics(metrics)
 
 
@@ -105,7 +105,7 @@ def evaluate(
         model = replace(model, settings=run.read_settings())
         return outcome_of(Views.of(model, _stored_data(run, model), *HELD_OUT)).values()
     views = own_test_views(run, model) if source is None else new_test_views(run, model, source, format, turn, columns)
-    _caveats(views)
+    warn(*_caveats(views))
     values = score(views).values()
     if not values:
         raise InputError("Nothing can be scored: the images have no known category and no two objects.")
@@ -113,7 +113,7 @@ def evaluate(
 
 
 def _still_true(run: Run, fresh: dict[str, float]) -> dict[str, float]:
-    """The stored metrics, which hold more than ``evaluate`` works out, unless there is a sign that they are stale."""
+    """The stored metrics, which hold more than ``evaluate`` computes, or nothing if they seem out of date."""
     stored = {} if changed_files(run.read_manifest()) else run.stored_metrics()
     other = [name for name in fresh if name in stored and not math.isclose(fresh[name], stored[name], **_NEARLY)]
     if other:
@@ -134,7 +134,7 @@ def neurons(folder: str | Path, device: str = "auto") -> dict[str, object]:
 
 
 def _inherited_leaks(run: Run, views: Views) -> list[str]:
-    """Warn where a fine-tuned run's parent has learned from what this run holds out, and return the sentences."""
+    """Warnings for a fine-tuned run whose parent learned from what this run holds out."""
     if not len(views) or (parent := parent_of(run)) is None:
         return []
     notes, manifest = [], views.data.manifest
@@ -149,13 +149,11 @@ def _inherited_leaks(run: Run, views: Views) -> list[str]:
             f"{parent.folder} learned from {known.sum():,} images of the unseen cells, so the scores on those cells "
             "are too high. Start from a run on the same grid and seed, or on other images."
         )
-    for note in notes:
-        warn(note)
     return notes
 
 
 def _caveats(views: Views) -> list[str]:
-    """Warn of what the scores leave out, and return the same sentences for the report."""
+    """Warnings of what the scores leave out."""
     if views.model.settings.made.made_views:
         return []
     labels, notes = views.model.labels, []
@@ -170,6 +168,4 @@ def _caveats(views: Views) -> list[str]:
     strange = sorted(set(column(views.table, "category").dropna()) - set(labels.categories))
     if strange and not labels.are_objects:
         notes.append(f"Category accuracy leaves out the categories that were not trained: {some(strange, 10)}.")
-    for note in notes:
-        warn(note)
     return notes

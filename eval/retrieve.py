@@ -119,8 +119,7 @@ def _given_queries(queries: Sequence[str | Path], model: Model, gallery: Embedde
             failures.append(error)
     if not parts:
         raise failures[0]
-    for failure in failures:
-        warn(str(failure))
+    warn(*failures)
     asked, known = (
         table.reindex(columns=table.columns.union(BOX)).assign(frame=inner_frames(table))
         for table in (pd.concat(parts, ignore_index=True), gallery.labels)
@@ -133,8 +132,7 @@ def _query_images(query: str | Path, model: Model) -> pd.DataFrame:
     if not (Path(query).is_dir() or is_video(str(query)) or is_unread(str(query))):
         return pd.DataFrame({"path": [absolute(str(query), Path.cwd())]})
     found = read_images(query, None, model.settings.data.reading_others)
-    for problem in found.problems:
-        warn(problem)
+    warn(*found.problems)
     return found.manifest
 
 

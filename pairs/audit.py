@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -25,30 +24,11 @@ _SAMPLED_FOR_DEPTH = 32
 _UNEVEN_FROM = 0.2
 
 
-@dataclass(frozen=True)
-class Audit:
-    """``unevenness`` is Cramér's V of category against pose: 0 if every category has the same mix of poses."""
+def audit(source: Source, decode: bool = True) -> dict[str, object]:
+    """What ``inspect`` prints. With ``decode``, every image is also opened.
 
-    source: Source
-    problems: list[str]
-    unevenness: float | None
-    failures: list[str]
-
-    def summary(self) -> dict[str, object]:
-        manifest = self.source.manifest
-        return {
-            "format": self.source.format,
-            "images": len(manifest),
-            "categories": column(manifest, "category").nunique(),
-            "objects": column(manifest, "object").nunique(),
-            **({} if self.unevenness is None else {"pose_unevenness": round(self.unevenness, 3)}),
-            "problems": self.problems,
-            **({"unreadable": self.failures} if len(self.failures) > _MOST_NAMED else {}),
-        }
-
-
-def audit(source: Source, decode: bool = True) -> Audit:
-    """With ``decode``, every image is also opened."""
+    ``pose_unevenness`` is Cramér's V of category against pose: 0 if every category has the same mix of poses.
+    """
     manifest = source.manifest
     problems = source.problems + label_problems(manifest)
     try:
@@ -71,7 +51,16 @@ def audit(source: Source, decode: bool = True) -> Audit:
             f"Categories cover poses unevenly (Cramér's V {unevenness:.2f}), so a network can guess the category "
             f"from the pose. Add views of: {some(cells, 10) or 'the rarer poses of each category'}."
         )
-    return Audit(source, problems, unevenness, list(dict.fromkeys(failures)))
+    failures = list(dict.fromkeys(failures))
+    return {
+        "format": source.format,
+        "images": len(manifest),
+        "categories": column(manifest, "category").nunique(),
+        "objects": column(manifest, "object").nunique(),
+        **({} if unevenness is None else {"pose_unevenness": round(unevenness, 3)}),
+        "problems": problems,
+        **({"unreadable": failures} if len(failures) > _MOST_NAMED else {}),
+    }
 
 
 def cell_counts(manifest: pd.DataFrame) -> pd.DataFrame | None:
@@ -99,8 +88,7 @@ def readable(results: Iterable[T | InputError]) -> Iterator[tuple[int, T]]:
             yield row, result
     if failures and len(failures) == row + 1:
         raise InputError(f"None of the {row + 1:,} images can be read. {some(failures)}." if row else f"{failures[0]}.")
-    for problem in unreadable(failures):
-        warn(problem)
+    warn(*unreadable(failures))
 
 
 def depth_problems(manifest: pd.DataFrame) -> list[str]:

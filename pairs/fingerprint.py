@@ -11,7 +11,7 @@ from pairs.images import Framing
 from pairs.io.cache import cache_slot
 from pairs.io.checksums import is_intact, sha256, write_checked
 from pairs.io.files import file_sizes
-from pairs.io.progress import progress
+from pairs.io.progress import in_batches
 from pairs.manifest import COLUMNS, INTEGER_COLUMNS, REAL_COLUMNS, column, has
 
 IMAGES = "images"
@@ -70,11 +70,9 @@ def _read_through(paths: list[str]) -> dict[str, str]:
             return ""
 
     digests: dict[str, str] = {}
-    with ThreadPoolExecutor(4) as pool, progress("Reading files", len(paths)) as bar:
-        for start in range(0, len(paths), _FILES_A_CHUNK):
-            chunk = paths[start : start + _FILES_A_CHUNK]
-            digests.update(zip(chunk, pool.map(digest, chunk), strict=True))
-            bar.advance(len(chunk))
+    with ThreadPoolExecutor(4) as pool:
+        for batch in in_batches("Reading files", len(paths), _FILES_A_CHUNK):
+            digests.update(zip(paths[batch], pool.map(digest, paths[batch]), strict=True))
     return digests
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from pairs.cells import Cells, Purpose, choose_cells
 from pairs.errors import InputError, some
 from pairs.manifest import column, has, label_indices, names
+from pairs.splits import in_turns
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Grid:
                 f"A grid needs two categories and two poses or more, and this has {shape[0]} and {shape[1]}."
             )
         pools = np.where((category >= 0) & (pose >= 0), pool.replace("unseen", "test").to_numpy(object), "unused")
-        trained, tested = (_counts(category, pose, pools == name, shape) > 0 for name in ("train", "test"))
+        trained, tested = (cell_sizes(category, pose, pools == name, shape) > 0 for name in ("train", "test"))
         for axis, name in ((1, "category"), (0, "pose")):
             if (thin := (trained & tested).sum(axis) < 2).any():
                 raise InputError(
@@ -58,7 +59,7 @@ class Grid:
     def most_training_images(self, fewest_seen: int | None = None) -> int:
         """The most that every level from ``fewest_seen`` cells up can spread evenly over its cells."""
         self.cells.seen(fewest_seen)
-        counts = _counts(self.category, self.pose, self.pool == "train", self.cells.unseen.shape)
+        counts = cell_sizes(self.category, self.pose, self.pool == "train", self.cells.unseen.shape)
         sizes = []
         for level, seen in self.cells.levels.items():
             supply = counts.sum(axis=1) // seen.sum(axis=1) if self._drawn else counts[seen]
@@ -117,9 +118,8 @@ def marked_grid(manifest: pd.DataFrame, seed: int, most_train: int | None, most_
     split = given.mask(is_unseen & (given == "test"), "unseen").fillna(is_unseen.map({True: "unused", False: "train"}))
     pool = given.fillna("train").replace("unseen", "test")
     for name, most in (("train", most_train), ("val", most_val)):
-        shuffled = cell[split == name].sample(frac=1, random_state=np.random.default_rng([seed, 5]))
-        turns = shuffled.groupby(shuffled).cumcount().sort_values(kind="stable")
-        split[turns.index[most or len(turns) :]] = "unused"
+        rows = in_turns(cell[split == name], np.random.default_rng([seed, 5]))
+        split[rows[most or len(rows) :]] = "unused"
     kind = np.where(is_unseen, "unseen", np.where(cell.isin(cell[split == "train"]), "seen", "other"))
     if (strays := (split == "test") & (kind == "other")).any():
         listed = some(manifest["path"][strays])
@@ -127,5 +127,6 @@ def marked_grid(manifest: pd.DataFrame, seed: int, most_train: int | None, most_
     return manifest.assign(split=split, pool=pool, cell=kind)
 
 
-def _counts(category: np.ndarray, pose: np.ndarray, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def cell_sizes(category: np.ndarray, pose: np.ndarray, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """How many of some ``rows`` lie in each cell, (categories, poses)."""
     return np.bincount(category[rows] * shape[1] + pose[rows], minlength=shape[0] * shape[1]).reshape(shape)

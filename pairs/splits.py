@@ -71,6 +71,12 @@ def units(manifest: pd.DataFrame) -> pd.Series:
     return pd.Series(unit, manifest.index)
 
 
+def in_turns(groups: pd.Series, rng: np.random.Generator | int = 0) -> np.ndarray:
+    """The index in a random order that takes one row of each group in turn, so that any start of it is balanced."""
+    shuffled = groups.sample(frac=1, random_state=rng)
+    return shuffled.groupby(shuffled).cumcount().sort_values(kind="stable").index.to_numpy()
+
+
 def _named(manifest: pd.DataFrame, test_objects: Sequence[str]) -> pd.Series:
     objects = column(manifest, "object")
     held_out = objects.isin(test_objects)

@@ -72,8 +72,7 @@ def _fill(target: Path, index: Path, found: dict, manifest: pd.DataFrame, framin
         found, checksum = {"rows": 0, "failures": {}}, hashlib.sha256()
         target.unlink(missing_ok=True)  # not truncated, since another process may have it mapped
     start = found["rows"]
-    for problem in depth_problems(manifest):
-        warn(problem)
+    warn(*depth_problems(manifest))
     require_room((len(manifest) - start) * blank.nbytes, "The decoded images", ", or train with a lower --size")
     with naming(target), target.open("ab") as file:
         for row, image in enumerate(decode_rows(manifest, framing, start), start):

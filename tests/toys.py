@@ -48,7 +48,7 @@ def listed(folder, paths):
 
 
 def inspect(source, format=None, decode=True):
-    return audit(read_source(source, format), decode).summary()
+    return audit(read_source(source, format), decode)
 
 
 def contents(root):

@@ -59,8 +59,7 @@ class Data:
 def read_subset(source: Readable, settings: DataSettings, options: Options | None = None) -> Source:
     """Read a source, keep the recipe's part of it, and warn of what was left out."""
     found = read_source(source, settings.format, options or settings.reading)
-    for problem in found.problems:
-        warn(problem)
+    warn(*found.problems)
     return _only_categories(found, settings.categories) if settings.categories else found
 
 
@@ -112,8 +111,7 @@ def pack_images(manifest: pd.DataFrame, settings: DataSettings) -> PackedImages:
     store = pack(manifest, settings.framing)
     if not store.readable.any():
         raise InputError(f"None of the {len(manifest):,} images can be read. {store.failures[0]}.")
-    for problem in unreadable(store.failures.values()):
-        warn(problem)
+    warn(*unreadable(store.failures.values()))
     return store
 
 
@@ -131,8 +129,7 @@ def load_data(source: Readable, settings: Settings) -> tuple[Data, Settings]:
     found = read_subset(source, data)
     if settings.made.made_views:
         return load_for_synthetic_views(found, settings)
-    for problem in label_problems(found.manifest):
-        warn(problem)
+    warn(*label_problems(found.manifest))
     manifest = split_source(found, settings)
     method, scheme = METHODS[settings.method], data.scheme or found.scheme
     needs_pairs = method.transformation
@@ -152,8 +149,7 @@ def load_data(source: Readable, settings: Settings) -> tuple[Data, Settings]:
         )
     if store.images.nbytes < _MOST_BYTES_COMPARED and not has(manifest, "draw"):
         pictures = (digest(image) if good else None for image, good in zip(store.images, store.readable, strict=True))
-        for problem in duplicates(loaded.manifest, pictures, leaks_only=True):
-            warn(problem)
+        warn(*duplicates(loaded.manifest, pictures, leaks_only=True))
     trials, motion = (file and str(Path(file).absolute()) for file in (data.test_instances, data.motion))
     return loaded, settings.changed(scheme=scheme, test_instances=trials, motion=motion)
 

@@ -11,7 +11,7 @@ from discnn.models.model import Model, weights_digest
 from discnn.models.topologies import ABOVE_FEATURES
 from pairs.io.cache import locked, require_room
 from pairs.io.checksums import is_intact, replacing_checked
-from pairs.io.progress import progress
+from pairs.io.progress import in_batches
 from pairs.store import PackedImages
 
 
@@ -29,17 +29,12 @@ def cached_features(model: Model, store: PackedImages) -> np.ndarray:
         if not is_intact(file):
             require_room(4 * count * width, "The frozen features")
             # Written as a stream, since writing to a memory map on a full disk kills the process.
-            with (
-                replacing_checked(file) as partial,
-                partial.open("wb") as out,
-                progress("Computing frozen features", count) as bar,
-            ):
+            with replacing_checked(file) as partial, partial.open("wb") as out:
                 header = {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
                 np.lib.format.write_array_header_1_0(out, header)
-                for start in range(0, count, model.batch_size):
-                    images = as_tensor(store.images[start : start + model.batch_size])
-                    out.write(network.features(images.to(model.device)).float().cpu().numpy().tobytes())
-                    bar.advance(len(images))
+                for batch in in_batches("Computing frozen features", count, model.batch_size):
+                    images = as_tensor(store.images[batch]).to(model.device)
+                    out.write(network.features(images).float().cpu().numpy().tobytes())
         return np.load(file, mmap_mode="r")
 
 

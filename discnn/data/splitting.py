@@ -65,8 +65,7 @@ def split_source(source: Source, settings: Settings) -> pd.DataFrame:
         manifest = posed(source, settings).drop(columns=["pool", "cell"], errors="ignore")
         split = _by_object(manifest, settings)
         if settings.data.shots is None:
-            for problem in validation_cost(manifest, split, settings.data.val_share):
-                warn(problem)
+            warn(*validation_cost(manifest, split, settings.data.val_share))
             return manifest.assign(split=split)
         # Drop unused rows, or a five-shot run on ImageNet would first decode a million images.
         split = take_shots(manifest, split, settings.data.shots, settings.seed)

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from pairs.images import Framing
-from pairs.io.progress import progress
+from pairs.io.progress import in_batches
 
 _PIXELS_A_BATCH = 128 * 64 * 64
 _FEATURES_A_BATCH = 4096
@@ -59,14 +59,8 @@ class Encoder(ABC):
         """The embeddings of any number of crops, or of some ``rows`` of them. A ``Model`` takes frozen features too."""
         rows = np.arange(len(inputs)) if rows is None else rows
         step = self.batch_size if inputs.ndim == 4 else _FEATURES_A_BATCH
-        with progress("Encoding", len(rows)) as bar:
-
-            def batches() -> Iterator[np.ndarray]:
-                for start in range(0, len(rows), step):
-                    yield (batch := inputs[rows[start : start + step]])
-                    bar.advance(len(batch))
-
-            return self._encode_batches(batches(), len(rows))
+        batches = (inputs[rows[batch]] for batch in in_batches("Encoding", len(rows), step))
+        return self._encode_batches(batches, len(rows))
 
     def encode_stream(self, crops: Iterator[np.ndarray], most: int) -> Embeddings:
         """The embeddings of up to ``most`` crops, with one batch of them in memory at a time."""

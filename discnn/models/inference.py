@@ -90,8 +90,7 @@ def embed_source(
 ) -> EmbeddedImages:
     """Encode a source, unless the same model has encoded the same files before."""
     found = read_images(source, format, as_asked(model.settings.data.reading_others, columns, turn))
-    for problem in found.problems:
-        warn(problem)
+    warn(*found.problems)
     manifest = found.manifest
     encoder = f"{weights_digest(model.network.state_dict())} {model.settings.network} {model.settings.method}"
     with cache_slot(manifest, model.framing, "codes", encoder) as stem:
@@ -105,8 +104,7 @@ def embed_source(
         with np.load(file) as stored:
             rows, identity = stored["rows"], stored["identity"]
             pose = stored.get("pose", identity)
-    for problem in unreadable([f"Cannot read {path}" for path in manifest["path"].drop(index=rows)]):
-        warn(problem)
+    warn(*unreadable([f"Cannot read {path}" for path in manifest["path"].drop(index=rows)]))
     return EmbeddedImages(manifest.iloc[rows].reset_index(drop=True), Embeddings(identity, pose))
 
 

@@ -91,8 +91,7 @@ def trained(
             raise SystemExit(0)
         data, settings = load_data(source, with_own_preprocessing(run.with_stored_backbone(asked)))
         model = new_model(data, settings, run.checkpoint.exists(), world)
-        for sentence in idle_settings(_facts(asked, model, data), resolve(method=settings.method), given):
-            warn(sentence)
+        warn(*idle_settings(_facts(asked, model, data), resolve(method=settings.method), given))
         with run.claimed(source, settings, resume):
             with world.joined(settings, partial(_spawned_worker, IMPORTED, source, out, settings)):
                 trainer = Trainer(run, model, data, world)

@@ -13,6 +13,7 @@ from discnn.losses import UNLABELLED
 from discnn.models.heads import Labels
 from discnn.models.model import Model
 from pairs.errors import InputError
+from pairs.grid import cell_sizes
 from pairs.manifest import column, has, label_indices
 from pairs.poses import with_poses
 
@@ -24,10 +25,8 @@ def count_cells(data: Data, labels: Labels) -> Tensor:
     train = data.manifest[data.rows("train")]
     category = label_indices(column(train, "object" if labels.are_objects else "category"), labels.categories)
     pose = label_indices(column(train, "pose"), labels.poses)
-    counts = np.zeros((len(labels.categories), len(labels.poses)))
     known = (category != UNLABELLED) & (pose != UNLABELLED)
-    np.add.at(counts, (category[known], pose[known]), 1)
-    return torch.from_numpy(counts).float()
+    return torch.from_numpy(cell_sizes(category, pose, known, (len(labels.categories), len(labels.poses)))).float()
 
 
 def pose_classes(data: Data, bins: int | None) -> np.ndarray:

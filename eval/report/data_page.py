@@ -35,14 +35,14 @@ def inspect(
     """Audit a source, and with ``out`` draw it. With ``synthetic``, the page shows synthetic views too."""
     if out is not None:
         check_output(out, ".html", mark=b"<title>Data: ")
-    found = audit(read_source(source, settings.format, settings.reading), decode)
+    found = read_source(source, settings.format, settings.reading)
+    summary = audit(found, decode)
     if out is not None:
-        manifest, scheme = found.source.manifest, settings.scheme or found.source.scheme
-        pairs = source_pairs(found.source, settings, required=settings.scheme is not None)
-        sheet = preview(found.source, synthetic) if synthetic and decode and not has(manifest, "draw") else None
-        content = {"summary": found.summary(), "scheme": scheme, "pairs": pairs, "synthetic": sheet}
+        manifest, pairs = found.manifest, source_pairs(found, settings, required=settings.scheme is not None)
+        sheet = preview(found, synthetic) if synthetic and decode and not has(manifest, "draw") else None
+        content = {"summary": summary, "scheme": settings.scheme or found.scheme, "pairs": pairs, "synthetic": sheet}
         write_page(out, "data.html", name=source.name, **content, **_grid(manifest), samples=_samples(manifest, pairs))
-    return found.summary()
+    return summary
 
 
 def _grid(manifest: pd.DataFrame) -> dict[str, object]:

@@ -23,15 +23,9 @@ _MOST_FILTERS = 128
 
 
 def write_run_page(
-    run: Run,
-    scores: Scores,
-    grid: GridActivations | None,
-    metrics: Mapping[str, float],
-    steps: int,
-    notes: list[str],
-    outcome: Outcome | None = None,
+    run: Run, outcome: Outcome, grid: GridActivations | None, metrics: Mapping[str, float], notes: list[str]
 ) -> None:
-    views = scores.views
+    scores, views = outcome.test, outcome.test.views
     model, manifest = views.model, views.data.manifest
     objects = column(manifest, "object")
     held_out = views.data.rows("test", "unseen")
@@ -44,10 +38,10 @@ def write_run_page(
         name=run.name,
         settings=model.settings,
         labels=model.labels,
-        steps=steps,
+        steps=int(metrics.get("steps", 0)),
         metrics=metrics,
         notes=notes,
-        comparison=outcome and _comparison(outcome),
+        comparison=_comparison(outcome),
         synthetic=synthetic_sheet(views.data, model.settings) if model.settings.made.made_views else None,
         losses=[
             (name, model.settings.loss.weight(name), value, LOSSES[name].description if name in LOSSES else "")
@@ -76,7 +70,7 @@ def write_run_page(
         distances=parts.distance_matrix(scores),
         by_angle=plots.recall_by_angle({run.name: scores}),
         probes=_probes(scores),
-        one_code=len(searched) == 1,
+        one_embedding=len(searched) == 1,
         filters=_filters(model),
         grid=grid and grid_section(grid),
     )

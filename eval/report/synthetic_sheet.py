@@ -8,6 +8,7 @@ from discnn.data.dataset import Data, load_for_synthetic_views, with_objects
 from discnn.data.synthetic_views.maker import ViewMaker
 from eval.report.page import thumbnail
 from pairs.manifest import Source, column
+from pairs.splits import in_turns
 
 _OBJECTS, _VIEWS = 12, 8
 _SOURCE_IMAGES = 48
@@ -17,8 +18,8 @@ _CHECKS = 8  # the side of a chequerboard square, in pixels
 def synthetic_sheet(data: Data, settings: Settings) -> list[dict[str, object]]:
     """For some objects: ``name``, ``cutout`` on a chequerboard, ``is_whole`` if it has no outline, and ``views``."""
     maker = ViewMaker(data, settings)
-    rows = pd.Series(maker.rows).sample(frac=1, random_state=0)
-    rows = np.sort(rows[~pd.Series(maker.objects[rows], rows.index).duplicated()][:_OBJECTS])
+    objects = pd.Series(maker.objects)[maker.rows]
+    rows = np.sort(in_turns(objects)[: min(_OBJECTS, objects.nunique())])
     views = maker.sample(rows.repeat(_VIEWS), stream=2)[0].reshape(len(rows), _VIEWS, *data.store.images.shape[1:])
     squares = 150 + 50 * ((np.indices(views.shape[2:4]) // _CHECKS).sum(axis=0) % 2).astype(np.uint8)
     return [
@@ -35,9 +36,8 @@ def synthetic_sheet(data: Data, settings: Settings) -> list[dict[str, object]]:
 def preview(source: Source, settings: Settings) -> list[dict[str, object]]:
     """The sheet of a source before any training, from a few of its images."""
     manifest = with_objects(source.manifest)
-    manifest = manifest[column(manifest, "split").fillna("train") == "train"].sample(frac=1, random_state=0)
+    manifest = manifest[column(manifest, "split").fillna("train") == "train"]
     if manifest.empty:
         return []
-    turn = manifest.groupby("object").cumcount().sort_values(kind="stable")
-    few = source.with_rows(manifest.loc[turn.index[:_SOURCE_IMAGES]])
+    few = source.with_rows(manifest.loc[in_turns(manifest["object"])[:_SOURCE_IMAGES]])
     return synthetic_sheet(*load_for_synthetic_views(few, settings))

@@ -17,6 +17,7 @@ from discnn.models.encoder import Embeddings
 from discnn.models.model import Model
 from eval.metrics.probes import probe_metrics
 from pairs.rotations import degrees_between, symmetries
+from pairs.splits import in_turns
 
 _MOST_REFERENCES = 1000
 _SYNTHETIC_FOR_VALIDATION, _SYNTHETIC_FOR_PROBES = 256, 768
@@ -42,9 +43,7 @@ class KnownObjects:
     def __init__(self, data: Data, settings: Settings) -> None:
         self._data, self._maker = data, ViewMaker(data, settings)
         self._objects, self._symmetries = self._maker.objects, symmetries(data.manifest)
-        shuffled = pd.Series(self._objects[self._maker.rows], self._maker.rows).sample(frac=1, random_state=0)
-        turns = shuffled.groupby(shuffled).cumcount().sort_values(kind="stable")
-        self._references = turns.index[:_MOST_REFERENCES].to_numpy()
+        self._references = in_turns(pd.Series(self._objects)[self._maker.rows])[:_MOST_REFERENCES]
         self._is_oriented = not np.isnan(self._maker.orientations[self._references]).all()
 
     def synthetic(self, count: int, stream: int) -> Queries:

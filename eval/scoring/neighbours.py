@@ -10,6 +10,7 @@ from discnn.metrics.search import nearest
 from discnn.models.inference import EmbeddedImages
 from pairs.manifest import column, inner_frames, label_indices
 from pairs.rotations import directions
+from pairs.splits import in_turns
 
 SAME_POSE_DEGREES = 30
 Verdict = Literal["right", "near", "wrong", "unknown"]
@@ -18,8 +19,7 @@ Verdict = Literal["right", "near", "wrong", "unknown"]
 def examples(gallery: EmbeddedImages, count: int = 8) -> EmbeddedImages:
     """A fixed random choice of images, from each class in turn. It does not look at the results."""
     classes = label_indices(column(gallery.table, "category").fillna(column(gallery.table, "object")))
-    shuffled = pd.Series(classes).sample(frac=1, random_state=0)
-    chosen = shuffled.groupby(shuffled).cumcount().sort_values(kind="stable").index[:count].to_numpy()
+    chosen = in_turns(pd.Series(classes))[:count]
     return gallery.take(chosen[np.argsort(classes[chosen], kind="stable")])
 
 

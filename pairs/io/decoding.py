@@ -14,7 +14,7 @@ from pairs import images
 from pairs.cpus import usable_cpus
 from pairs.errors import InputError
 from pairs.io.digits import POSE_NAMES, draw, read_idx
-from pairs.io.progress import progress
+from pairs.io.progress import in_batches
 from pairs.io.videos import Video
 from pairs.manifest import BOX, boxes, column, has, inner_frames
 
@@ -131,9 +131,8 @@ def _each(
         after(job)
         return results
 
-    with ThreadPoolExecutor(min(usable_cpus(), 16)) as pool, progress(title, count, first) as bar:
-        for start in range(first, count, _CHUNK):
-            chunk = range(start, min(start + _CHUNK, count))
+    with ThreadPoolExecutor(min(usable_cpus(), 16)) as pool:
+        for batch in in_batches(title, count, _CHUNK, first):
+            chunk = range(count)[batch]
             done = dict(chain.from_iterable(pool.map(attempt, jobs(chunk))))
             yield from map(done.pop, chunk)
-            bar.advance(len(chunk))

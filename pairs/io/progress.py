@@ -46,8 +46,17 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Bar]:
         yield Bar(display, title, total, done)
 
 
-def warn(message: str) -> None:
-    console.print(f"Warning: {message}", style="yellow")
+def in_batches(title: str, count: int, size: int, first: int = 0) -> Iterator[slice]:
+    """Slices of up to ``size`` that cover the items from ``first`` to ``count``, under a progress bar."""
+    with progress(title, count, first) as bar:
+        for start in range(first, count, size):
+            yield (batch := slice(start, min(start + size, count)))
+            bar.advance(batch.stop - start)
+
+
+def warn(*messages: object) -> None:
+    for message in messages:
+        console.print(f"Warning: {message}", style="yellow")
 
 
 @contextmanager

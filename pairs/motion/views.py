@@ -113,8 +113,7 @@ def views_of(
     for rows in groups:
         yield islice(views, len(rows))
     next(views, None)  # ends the progress bar
-    for problem in unreadable(failures):
-        warn(problem)
+    warn(*unreadable(failures))
 
 
 def _exif(image: Image.Image) -> float | None:
