@@ -11,7 +11,7 @@ from pairs.io.colmap import load_pycolmap, quietly
 from pairs.io.progress import warn
 from pairs.motion.features import FEWEST_INLIERS, MAX_ERROR_PIXELS
 from pairs.motion.footage import Footage, Link
-from pairs.motion.model import Model
+from pairs.motion.model import SparseModel
 from pairs.motion.verification import Verified, verify
 from pairs.motion.views import fov_of
 
@@ -35,7 +35,7 @@ class Scene:
             elif len(self.focals) == len(views):
                 self.models = _models(footage, self.verified, hold_focal=True)
 
-    def models_of(self, link: Link) -> list[Model]:
+    def models_of(self, link: Link) -> list[SparseModel]:
         """The models that hold both views, or else one of those two alone.
 
         Two views cannot tell the focal length, and two views of a plane fit two motions.
@@ -47,7 +47,7 @@ class Scene:
             return _models(self.footage, {link: self.verified[link]}, hold_focal=True, fewest=2)
 
 
-def _contradicts(model: Model, stated: Mapping[int, float]) -> bool:
+def _contradicts(model: SparseModel, stated: Mapping[int, float]) -> bool:
     if model.zooms and stated:
         warn("The stated field of view is not used, because the images show that it changes.")
         return True
@@ -63,7 +63,9 @@ def _contradicts(model: Model, stated: Mapping[int, float]) -> bool:
     return True
 
 
-def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: bool, fewest: int = 3) -> list[Model]:
+def _models(
+    footage: Footage, verified: Mapping[Link, Verified], hold_focal: bool, fewest: int = 3
+) -> list[SparseModel]:
     pycolmap = load_pycolmap()
     links = {link: found.inliers for link, found in verified.items() if found.inliers.any()}
     # With a wrong focal length, a camera that only turns seems to have parallax, and would get a false model.
@@ -97,7 +99,7 @@ def _models(footage: Footage, verified: Mapping[Link, Verified], hold_focal: boo
         with pycolmap.Database.open(file := Path(scratch, "matches.db")) as database:
             _store(database, footage, links)
         found = pycolmap.incremental_mapping(file, scratch, scratch, options).values()
-    models = [Model(one, hold_focal) for one in found if one.num_reg_images() >= fewest and one.points3D]
+    models = [SparseModel(one, hold_focal) for one in found if one.num_reg_images() >= fewest and one.points3D]
     return sorted((one for one in models if len(one.images) >= fewest), key=lambda one: -len(one.images))
 
 

@@ -14,17 +14,17 @@ RIVAL_DEGREES = 2.0
 _MAX_FOCAL_ERROR, _MAX_ERROR_DEGREES = 0.05, 1.0
 # Standard errors assume this noise in each coordinate. SIFT's is about half of it, but is not independent.
 _NOISE_PIXELS = 0.5
-UNSURE_LENS = "the focal length is not known well enough"
+UNKNOWN_FOCAL_LENGTH = "the focal length is not known well enough"
 _FEWEST_POINTS = 2 * FEWEST_INLIERS
-# A mirror image that is this far off before its adjustment is no rival. After it, it must be this much worse.
+# The mirrored solution is ruled out by this median error before bundle adjustment, or by this ratio of costs after it.
 _HOPELESS_PIXELS, _RIVAL_COST_RATIO = 50.0, 1.2
 
 
-class Model:
+class SparseModel:
     """A reconstruction after a last bundle adjustment. A view is named by its place in the footage.
 
-    Seen with little perspective, a scene and its mirror image in depth look alike, and turn in opposite ways.
-    So both are adjusted, and the better one is kept. The other remains a rival if it fits nearly as well.
+    With little perspective, a scene and its mirror image in depth look alike, and turn in opposite ways (the Necker
+    reversal). So both are adjusted, and the better one is kept. The other is a rival if it fits nearly as well.
     If a focal length for each view fits clearly better than one for all, the camera zoomed, and that is kept.
     """
 
@@ -40,7 +40,7 @@ class Model:
             if _RIVAL_COST_RATIO * _cost(zoomed) < _cost(best):
                 best, adjuster, self.zooms = zoomed, zoom_adjuster, True
         pycolmap = load_pycolmap()
-        self._reconstruction, self._hold_focal = best, hold_focal
+        self._reconstruction, self._hold_focal = best, hold_focal  # the images point into the reconstruction
         self._rivals = [one for one, _ in others if _cost(one) < _RIVAL_COST_RATIO * _cost(best)]
         self._covariance = pycolmap.estimate_ba_covariance(pycolmap.BACovarianceOptions(), best, adjuster)
         images = map(best.image, best.reg_image_ids() if self._covariance else [])
@@ -75,7 +75,7 @@ class Model:
     def fault(self, left: int, right: int) -> str:
         """Why the rotation between two of the model's views is not reliable, or nothing."""
         if not max(self.focal_error(left), self.focal_error(right)) < _MAX_FOCAL_ERROR:
-            return UNSURE_LENS
+            return UNKNOWN_FOCAL_LENGTH
         for rival in self._rivals:
             first, second = (rival.image(self.images[end].image_id).cam_from_world() for end in (left, right))
             other = (second * first.inverse()).rotation.matrix()

@@ -34,8 +34,10 @@ def write_orientations(manifest: pd.DataFrame, fov: float | None, out: Path) -> 
     if large := [name for name, rows in groups.items() if len(rows) > MAX_VIEWS]:
         raise InputError(f"--reconstruct takes up to {MAX_VIEWS} views of an object, and {some(large)} has more.")
     rotations, fovs = np.full((len(manifest), 3, 3), np.nan), np.full(len(manifest), np.nan)
-    for rows, views in zip(groups.values(), views_of(manifest, list(groups.values()), fov), strict=True):
-        rotations[rows], fovs[rows] = reconstruct(list(views))
+    stated = fovs.copy()
+    for rows, views in zip(groups.values(), map(list, views_of(manifest, list(groups.values()), fov)), strict=True):
+        rotations[rows], fovs[rows] = reconstruct(views)
+        stated[rows] = [(view and view.focal) or np.nan for view in views]
     placed = ~np.isnan(fovs)
     if not placed.any():
         raise InputError(
@@ -50,6 +52,9 @@ def write_orientations(manifest: pd.DataFrame, fov: float | None, out: Path) -> 
         columns={name: f"{name} (unmapped)" for name in ("azimuth", "elevation", "roll", "symmetry")}
     )
     table = with_orientations(table, rotations).assign(fov=np.where(placed, fovs.round(2), column(manifest, "fov")))
+    # Readers prefer fx and fy to fov, so they must not keep a focal length that the images contradicted.
+    correction = np.nan_to_num(1 / np.tan(np.radians(fovs) / 2) / stated, nan=1)
+    table = table.assign(**{name: (table[name] * correction).round(4) for name in ("fx", "fy") if name in table})
     write_table(table.assign(**{_MARK: np.where(placed, "true", "false")}), out)
     return {"images": len(table), "oriented": int(placed.sum()), "objects": len(groups), "file": str(out)}
 
@@ -68,7 +73,7 @@ def reconstruct(views: list[KeypointView | None]) -> tuple[np.ndarray, np.ndarra
 
 
 def _revisits(views: list[KeypointView | None]) -> set[Link]:
-    """For each view, those far from it in time that look most like it. They close the walk and bridge its cuts."""
+    """Loop closure: links from each view to the most similar ones that are far from it in time."""
     strongest = {place: view.features.descriptors[:_STRONGEST_POINTS] for place, view in enumerate(views) if view}
     likeness = np.zeros((len(views), len(views)))
     for first, last in combinations(strongest, 2):
@@ -80,7 +85,7 @@ def _revisits(views: list[KeypointView | None]) -> set[Link]:
 
 
 def _upright_frame(rotations: np.ndarray) -> np.ndarray:
-    """Axes as columns: z is square to every view's right, as near the views' own up as that allows."""
+    """The object's axes as columns. z is perpendicular to the cameras' x axes, and otherwise their mean up."""
     rights, up = rotations[:, 0], -rotations[:, 1].mean(axis=0)
     z = np.linalg.solve(rights.T @ rights / len(rights) + 1e-3 * np.eye(3), up)
     z /= np.linalg.norm(z)

@@ -17,7 +17,7 @@ from pairs.motion.features import FEWEST_INLIERS
 from pairs.motion.file import AXIS, FORMAT_VERSION, pair_names
 from pairs.motion.footage import Footage, Link, sequential_links
 from pairs.motion.mapping import Scene
-from pairs.motion.model import RIVAL_DEGREES, UNSURE_LENS
+from pairs.motion.model import RIVAL_DEGREES, UNKNOWN_FOCAL_LENGTH
 from pairs.motion.views import KeypointView, fov_of, in_order, views_of
 from pairs.rotations import degrees_between
 from pairs.schemes import Pairs
@@ -52,7 +52,7 @@ def write_motion(
     write_table(named, out, checked=True)
     if not reliable.any():
         warn("No pair is reliable. The method needs a textured object, 256 px or more, and steps of 5 to 30 degrees.")
-    if (table["reason"] == UNSURE_LENS).mean() > 0.1:
+    if (table["reason"] == UNKNOWN_FOCAL_LENGTH).mean() > 0.1:
         warn("The images do not tell their focal length. If you know it, pass --fov, or give fx or fov in a manifest.")
     unreliable = table["reason"][~reliable].value_counts().to_dict()
     return {"pairs": len(table), "reliable": int(reliable.sum()), "unreliable": unreliable, "file": str(out)}
@@ -123,7 +123,7 @@ def _estimate(scene: Scene, link: Link, solver: str) -> tuple[np.ndarray, float]
     if models:
         return models[0].fault(*link)
     if not scene.focals.keys() >= set(link):
-        return UNSURE_LENS
+        return UNKNOWN_FOCAL_LENGTH
     if planar:
         return "the matches lie on a plane, or the view hardly changes"
     return "the matches leave the angle open"

@@ -23,7 +23,7 @@ class Verified(NamedTuple):
 def verify(left: np.ndarray, right: np.ndarray, pixel: float) -> Verified:
     """From (matches, 3) rays with z = 1, whose focal length may be a guess. ``pixel`` is the size of one there.
 
-    Matches that only move with a shaking camera are the background, if enough others move in another way.
+    Matches that a rotation of the camera explains are dropped as background, if enough others fit another motion.
     """
     everything, ends = np.ones(len(left), bool), (left[:, :2] / pixel, right[:, :2] / pixel)
     if len(left) < FEWEST_INLIERS:

@@ -17,7 +17,7 @@ from pairs.manifest import BOX, INTRINSICS, Source, boxes, column, has, image_na
 from pairs.motion.features import Keypoints, find_features
 from pairs.readers.folders import FRAME_SCHEME
 
-_SHORTEST_FOCAL = 16  # below it lie millimetres, and 3,024 read as 3.024
+_SHORTEST_FOCAL = 16  # in pixels. Less is probably in millimetres, or is 3,024 misread as 3.024
 _FILM_DIAGONAL = float(np.hypot(36, 24))
 _USUAL_FOV = 45.0
 
@@ -85,10 +85,10 @@ def views_of(
     if has(manifest, "draw"):
         raise InputError("motion needs photographs of objects, and these images are drawn digits.")
     table = manifest.iloc[np.concatenate([np.zeros(0, int), *groups])]
-    lenses, masks, cuts = _stated_lenses(table, fov), column(table, "mask").tolist(), boxes(table)
+    intrinsics, masks, cuts = _stated_intrinsics(table, fov), column(table, "mask").tolist(), boxes(table)
 
     def look(place: int, opened: Callable[..., Image.Image]) -> KeypointView:
-        image, stated, cut = opened(), lenses.iloc[place], cuts[place]
+        image, stated, cut = opened(), intrinsics.iloc[place], cuts[place]
         try:
             part = images.crop_to(image, cut)
         except InputError as error:
@@ -123,15 +123,15 @@ def _exif(image: Image.Image) -> float | None:
     return 2 * millimetres / _FILM_DIAGONAL * np.hypot(*image.size) / max(image.size)
 
 
-def _stated_lenses(manifest: pd.DataFrame, fov: float | None) -> pd.DataFrame:
-    lenses = pd.DataFrame({name: column(manifest, name) for name in INTRINSICS})
+def _stated_intrinsics(manifest: pd.DataFrame, fov: float | None) -> pd.DataFrame:
+    intrinsics = pd.DataFrame({name: column(manifest, name) for name in INTRINSICS})
     if fov is not None and not 1 <= fov <= 170:
         raise InputError(f"--fov must be from 1 to 170 degrees, not {fov:g}.")
-    bad = (lenses[["fx", "fy"]] < _SHORTEST_FOCAL).any(axis=1) | (lenses["fov"] < 1) | (lenses["fov"] > 170)
+    bad = (intrinsics[["fx", "fy"]] < _SHORTEST_FOCAL).any(axis=1) | (intrinsics["fov"] < 1) | (intrinsics["fov"] > 170)
     if bad.any():
         raise InputError(
             f"fx and fy must be in pixels ({_SHORTEST_FOCAL} or more, with no thousands separator), and fov from "
             f"1 to 170 degrees: {some(image_names(manifest)[bad])}."
         )
-    lenses = lenses.reset_index(drop=True)
-    return lenses.fillna({"fov": fov or np.nan, "fx": lenses["fy"], "fy": lenses["fx"]})
+    intrinsics = intrinsics.reset_index(drop=True)
+    return intrinsics.fillna({"fov": fov or np.nan, "fx": intrinsics["fy"], "fy": intrinsics["fx"]})

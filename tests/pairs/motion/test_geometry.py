@@ -9,7 +9,7 @@ from pairs.motion import mapping, model, two_view
 from pairs.motion.features import Keypoints
 from pairs.motion.file import AXIS
 from pairs.motion.footage import Footage, sequential_links
-from pairs.motion.model import UNSURE_LENS
+from pairs.motion.model import UNKNOWN_FOCAL_LENGTH
 from pairs.motion.two_view import SOLVERS, estimate_pairs
 from pairs.motion.views import KeypointView, focal_of
 from pairs.rotations import degrees_between
@@ -94,8 +94,8 @@ def test_two_views_are_enough_with_a_focal_length(solver, seed):
 @pytest.mark.parametrize(
     ("scene", "reason"),
     [
-        ({"count": 2}, UNSURE_LENS),
-        ({"fov": 2}, UNSURE_LENS),
+        ({"count": 2}, UNKNOWN_FOCAL_LENGTH),
+        ({"fov": 2}, UNKNOWN_FOCAL_LENGTH),
         ({"count": 2, "depth": 0, "stated": 50}, "the matches lie on a plane, or the view hardly changes"),
         ({"count": 2, "step": 20, "fov": 1, "stated": 1, "farther": 5}, "two rotations fit equally well"),
     ],
@@ -146,7 +146,7 @@ def test_pairs_that_cross_the_windows_of_a_long_video_are_found(monkeypatch):
 
 
 def test_a_reconstruction_that_is_inside_out_is_mended(monkeypatch):
-    monkeypatch.setattr(mapping, "Model", lambda found, held: model.Model(model._mirrored(found), held))
+    monkeypatch.setattr(mapping, "SparseModel", lambda found, held: model.SparseModel(model._mirrored(found), held))
     assert all_within(1, estimate(*turntable(fov=6, stated=6, step=15)))
 
 

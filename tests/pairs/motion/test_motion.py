@@ -103,6 +103,13 @@ def test_a_reconstruction_is_upright_and_leaves_a_stranger_out(ring, tmp_path, c
     assert "did not write it" in command("motion", ring, "--reconstruct", "--out", tmp_path / "frames.csv")[2]
 
 
+def test_a_reconstruction_corrects_a_focal_length_that_the_images_contradict(ring, tmp_path, command):
+    manifest = read_source(ring).manifest[:6]
+    manifest[["path", "object"]].assign(fx=2 * manifest["fx"]).to_csv(tmp_path / "frames.csv", index=False)
+    assert "is not used" in command("motion", tmp_path / "frames.csv", "--reconstruct", "--out", tmp_path / "o.csv")[2]
+    assert pd.read_csv(tmp_path / "o.csv")["fx"].tolist() == pytest.approx(manifest["fx"].tolist(), rel=0.15)
+
+
 def test_where_a_wall_has_most_of_foxs_matches_no_reliable_pair_is_wrong(real, tmp_path, command):
     manifest = read_source(real / "fox").manifest[35:45]
     manifest[["path", "object"]].to_csv(tmp_path / "frames.csv", index=False)
