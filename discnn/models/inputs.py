@@ -1,4 +1,4 @@
-"""What users hand to a model: paths, folders, arrays and PIL images."""
+"""What users hand to a model: paths, PIL images, arrays and tensors."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,11 +16,10 @@ Inputs = One | Iterable[One]
 
 
 def as_list(inputs: Inputs) -> list[One]:
-    """One entry an image. An array with four axes is a batch."""
-    is_one = isinstance(inputs, str | Path | Image.Image) or (
-        isinstance(inputs, np.ndarray | Tensor) and inputs.ndim != 4
-    )
-    return [inputs] if is_one else list(inputs)  # type: ignore[list-item, arg-type]
+    """One entry an image. An array with four axes is a batch, and one with a single axis lists paths or images."""
+    if isinstance(inputs, np.ndarray | Tensor):
+        return list(inputs) if inputs.ndim in (1, 4) else [inputs]
+    return list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
 
 
 def squares(inputs: list[One], framing: images.Framing) -> Iterator[np.ndarray]:

@@ -42,6 +42,7 @@ def test_paths_arrays_and_pil_images_give_the_same_answers(trained, toys):
         np.asarray(image.convert("RGBA")),
         np.asarray(image)[None],
         [path],
+        np.array([str(path)]),  # as in the file that embed writes
     ):
         np.testing.assert_allclose(model.embed(form).identity, expected, atol=1e-5)
     assert [answer["category"] for answer in model.predict([path, image])] == ["green", "green"]
@@ -49,6 +50,8 @@ def test_paths_arrays_and_pil_images_give_the_same_answers(trained, toys):
     for wrong in (np.asarray(image) / 255, np.asarray(image).transpose(2, 0, 1)):
         with pytest.raises(InputError, match="uint8 RGB"):
             model.predict(wrong)
+    with pytest.raises(InputError, match="not a NoneType"):
+        model.embed(None)  # what cv2.imread gives for a missing file
 
 
 def test_embed_takes_any_folder_and_retrieval_ranks_by_what_it_wrote(trained, toys, tmp_path, command):
