@@ -16,7 +16,7 @@ from bare import bare_training
 from discnn.config.overrides import given_values
 from discnn.config.settings import Settings
 from discnn.recipes import resolve
-from eval.scoring.scores import validate
+from eval.scoring.outcome import validate
 
 SCORES = ["category_accuracy", "transformation_accuracy", "recall_at_1_far"]
 

@@ -17,8 +17,8 @@ from discnn.training.launch import trained
 from eval.report.run_page import write_run_page
 from eval.scoring.activations import record_activations
 from eval.scoring.heldout import learned_from, new_test_views, open_run, own_manifest, own_test_views, parent_of
-from eval.scoring.outcome import outcome_of
-from eval.scoring.scores import score, validate
+from eval.scoring.outcome import outcome_of, validate
+from eval.scoring.scores import score
 from eval.scoring.views import Views
 from pairs.errors import InputError, some
 from pairs.fingerprint import changed_files

@@ -1,6 +1,5 @@
 """A model's answers and activations in every cell of the category-pose grid, on held-out images."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,9 +81,11 @@ def record_activations(model: Model, data: Data) -> GridActivations:
         raise InputError(f"Neurons are scored over two categories and two poses or more, and {shape} are held out.")
     cell = label_indices(lines, categories) * len(poses) + label_indices(manifest["pose"], poses)
     count = shape[0] * shape[1]
-    sums = _ActivationSums(model, torch.from_numpy(cell[rows]), count)
+    sums = {key: _CellSums(torch.from_numpy(cell[rows]), count) for key in model.network.layers()}
     tallies: dict[str, np.ndarray] = {}
-    with sums.recording():
+    with ExitStack() as hooks:
+        for key, layer in model.network.layers().items():
+            hooks.enter_context(layer.register_forward_hook(sums[key].add))
         for part in np.array_split(rows, 1 + len(rows) // _IMAGES_AT_A_TIME):
             views = Views(model, data, part, model.encode(data.store.images, part))  # the pass that the hooks record
             for head in ("category", "pose"):
@@ -96,7 +97,7 @@ def record_activations(model: Model, data: Data) -> GridActivations:
     example = np.full(count, -1)
     example[cell[rows[::-1]]] = rows[::-1]
     accuracy = {head: _mean(right, total).reshape(shape) for head, (right, total) in tallies.items()}
-    grids = {key: _mean(total.numpy().T, sizes).reshape(-1, *shape) for key, total in sums.totals.items()}
+    grids = {key: _mean(layer.total.numpy().T, sizes).reshape(-1, *shape) for key, layer in sums.items()}
     return GridActivations(data, categories, poses, example.reshape(shape), accuracy, _cut_in_two(grids, model))
 
 
@@ -118,29 +119,19 @@ def _cut_in_two(grids: dict[tuple[str, str], np.ndarray], model: Model) -> dict[
     }
 
 
-class _ActivationSums:
-    """For each layer, (cells, neurons) sums of activations. A neuron is a channel, averaged over space."""
+class _CellSums:
+    """One layer's activations, summed by cell as ``total``: (cells, neurons). A neuron is a channel's spatial mean."""
 
-    def __init__(self, model: Model, cells: Tensor, count: int) -> None:
-        self._layers, self._cells, self._count = model.network.layers(), cells, count
-        self._done = dict.fromkeys(self._layers, 0)
-        self.totals = {key: torch.zeros(0) for key in self._layers}
+    def __init__(self, cells: Tensor, count: int) -> None:
+        self._cells, self._count, self.total = cells, count, torch.zeros(0)
 
-    def recording(self) -> ExitStack:
-        stack = ExitStack()
-        for key, layer in self._layers.items():
-            stack.enter_context(layer.register_forward_hook(self._hook(key)))
-        return stack
-
-    def _hook(self, key: tuple[str, str]) -> Callable[[nn.Module, object, Tensor], None]:
-        def add(layer: nn.Module, inputs: object, output: Tensor) -> None:
-            # Images are square, so the two equal axes are space. Transformers put their channels last.
-            if output.ndim == 4 and output.shape[2] == output.shape[3]:
-                output = output.movedim(1, -1)
-            means = output.reshape(len(output), -1, output.shape[-1]).mean(dim=1).cpu().double()
-            if not self._done[key]:
-                self.totals[key] = means.new_zeros(self._count, means.shape[1])
-            self.totals[key].index_add_(0, self._cells[self._done[key] :][: len(means)], means)
-            self._done[key] += len(means)
-
-        return add
+    def add(self, layer: nn.Module, inputs: object, output: Tensor) -> None:
+        """A forward hook. Images must come in the order of ``cells``."""
+        # Images are square, so the two equal axes are space. Transformers put their channels last.
+        if output.ndim == 4 and output.shape[2] == output.shape[3]:
+            output = output.movedim(1, -1)
+        means = output.reshape(len(output), -1, output.shape[-1]).mean(dim=1).cpu().double()
+        if not len(self.total):
+            self.total = means.new_zeros(self._count, means.shape[1])
+        self.total.index_add_(0, self._cells[: len(means)], means)
+        self._cells = self._cells[len(means) :]

@@ -1,4 +1,4 @@
-"""Is it disentangled? Linear probes read category and pose from each of the two embeddings."""
+"""Disentanglement: linear probes read category and pose from each of the two embeddings."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,22 +1,25 @@
 """What a finished run achieved: on its test images, on validation, and beside the untrained model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from discnn.data.dataset import Data
+from discnn.data.samplers import fixed_sample
 from discnn.metrics.intervals import Metric
 from discnn.metrics.retrieval import ANGLE_BANDS
 from discnn.models.model import Model
 from discnn.models.pretrained import published_backbone
 from eval.scoring.known_objects import KnownObjects
 from eval.scoring.rivals import shortfalls, untrained_metrics
-from eval.scoring.scores import Scores, score, validation_views
+from eval.scoring.scores import Scores, score
 from eval.scoring.views import Views
 from pairs.errors import InputError
 from pairs.io.progress import warn
 
 Metrics = dict[str, Metric]
+_MOST_FOR_VALIDATION = 4096
 
 
 @dataclass(frozen=True)
@@ -45,35 +48,50 @@ class Outcome:
         return shortfalls(ours, untrained, images)
 
 
+def validate(model: Model, data: Data) -> dict[str, float]:
+    """The scores that TensorBoard shows at each checkpoint."""
+    if model.settings.made.made_views:
+        known = KnownObjects(data, model.settings)
+        metrics = known.score(model, known.validation)[0]
+    else:
+        metrics = _validation(model, data)[1]
+    return {name: metric.value for name, metric in metrics.items()}
+
+
 def outcome_of(views: Views) -> Outcome:
     """``views`` are the run's held-out images."""
-    if views.model.settings.made.made_views:
-        return _on_known_objects(views.model, views.data)
-    test, validation = score(views, probes=True), validation_views(views.model, views.data)
-    ours = {name: metric for name, metric in score(validation).metrics.items() if name not in ANGLE_BANDS}
+    model, data = views.model, views.data
+    if model.settings.made.made_views:
+        return _on_known_objects(model, data)
+    test, (validation, ours) = score(views, probes=True), _validation(model, data)
     prefix, judged = ("val_", validation) if ours else ("", test.views)
-    untrained = {}
-    if views.model.network.is_pretrained and len(judged):
-        with _if_available():
-            untrained[prefix] = untrained_metrics(judged)
-    return Outcome(test, ours, untrained)
+    return Outcome(
+        test, ours, _if_pretrained(model, lambda: {prefix: untrained_metrics(judged)} if len(judged) else {})
+    )
+
+
+def _validation(model: Model, data: Data) -> tuple[Views, Metrics]:
+    """The validation images, or a fixed sample of them if there are many, and their scores."""
+    views = Views(model, data, fixed_sample(np.flatnonzero(data.rows("val")), _MOST_FOR_VALIDATION))
+    return views, {name: metric for name, metric in score(views).metrics.items() if name not in ANGLE_BANDS}
 
 
 def _on_known_objects(model: Model, data: Data) -> Outcome:
     known = KnownObjects(data, model.settings)
     queries = {"val_": known.validation} | ({"": found} if (found := known.photographs("test")) else {})
-    ours, untrained = dict(zip(queries, known.score(model, *queries.values(), probes=True), strict=True)), {}
-    if model.network.is_pretrained:
-        with _if_available():
-            published = published_backbone(model.settings, model.device)
-            untrained = dict(zip(queries, known.score(published, *queries.values(), probes=True), strict=True))
+
+    def scores(encoder: Model) -> dict[str, Metrics]:
+        return dict(zip(queries, known.score(encoder, *queries.values(), probes=True), strict=True))
+
+    ours = scores(model)
+    untrained = _if_pretrained(model, lambda: scores(published_backbone(model.settings, model.device)))
     return Outcome(Scores(Views.of(model, data, "test"), ours.get("", {})), ours["val_"], untrained)
 
 
-@contextmanager
-def _if_available() -> Iterator[None]:
-    """A run that is resumed or fine-tuned with no connection may lack the published weights."""
+def _if_pretrained(model: Model, untrained: Callable[[], dict[str, Metrics]]) -> dict[str, Metrics]:
+    """The untrained backbone's scores. A run that is resumed or fine-tuned with no connection may lack its weights."""
     try:
-        yield
+        return untrained() if model.network.is_pretrained else {}
     except InputError as error:
         warn(f"The untrained model is not scored. {error}")
+        return {}

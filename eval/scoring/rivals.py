@@ -1,4 +1,4 @@
-"""Did training help? The untrained backbone on the same images, and chance."""
+"""Baselines for a run: the untrained backbone on the same images, and chance."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from discnn.data.feature_cache import cached_features
+from discnn.data.samplers import fixed_sample
 from discnn.metrics.intervals import Metric, bootstrap_mean
 from discnn.metrics.retrieval import recall_metrics
 from discnn.metrics.search import nearest_by_cosine
@@ -31,7 +32,7 @@ JUDGED = {
 def untrained_metrics(views: Views) -> dict[str, Metric]:
     """Search by the untrained backbone's embeddings, and the category of the nearest training image."""
     model, data = views.model, views.data
-    trained = np.random.default_rng(0).permutation(np.flatnonzero(data.rows("train")))[:_MOST_REFERENCES]
+    trained = fixed_sample(np.flatnonzero(data.rows("train")), _MOST_REFERENCES)
     rows = np.concatenate([views.rows, trained])
     if model.settings.network.freeze and model.settings.start is None:  # its features are in the cache
         embeddings = cached_features(model, data.store)[rows, : model.network.backbone_units]

@@ -7,21 +7,16 @@ from statistics import harmonic_mean
 import numpy as np
 import pandas as pd
 
-from discnn.data.dataset import Data
 from discnn.data.feature_cache import encode_rows
-from discnn.data.samplers import fixed_sample
 from discnn.metrics.intervals import Metric
-from discnn.metrics.retrieval import ANGLE_BANDS, class_distances, distance_ratio, recall_metrics
+from discnn.metrics.retrieval import class_distances, distance_ratio, recall_metrics
 from discnn.models.encoder import Embeddings
-from discnn.models.model import Model
 from eval.scoring.classification import accuracy_metrics, cell_metrics
 from eval.scoring.disentanglement import Embed, probes_of
-from eval.scoring.known_objects import KnownObjects
 from eval.scoring.regression import angle_metrics
 from eval.scoring.views import Views, class_column
 from pairs.manifest import label_indices
 
-_MOST_FOR_VALIDATION = 4096
 _MOST_CLASSES_FOR_MATRIX = 1000
 
 
@@ -73,17 +68,3 @@ def score(views: Views, probes: bool = False) -> Scores:
         means = [metrics[f"{kind}_geomean"].value for kind in ("seen", "unseen")]
         metrics["harmonic_mean"] = Metric(harmonic_mean(means))
     return Scores(views, metrics, distances)
-
-
-def validation_views(model: Model, data: Data) -> Views:
-    """The validation images, or a fixed sample of them if there are many."""
-    return Views(model, data, fixed_sample(np.flatnonzero(data.rows("val")), _MOST_FOR_VALIDATION))
-
-
-def validate(model: Model, data: Data) -> dict[str, float]:
-    """Scores on the validation images. A run on synthetic views that has none is scored on fresh synthetic views."""
-    if model.settings.made.made_views:
-        known = KnownObjects(data, model.settings)
-        return {name: metric.value for name, metric in known.score(model, known.validation)[0].items()}
-    values = score(validation_views(model, data)).values()
-    return {name: value for name, value in values.items() if name not in ANGLE_BANDS}

@@ -24,7 +24,7 @@ from pairs.io.tables import write_table
 _MOST_LEVELS = 5
 
 
-class Outcome(NamedTuple):
+class Summary(NamedTuple):
     finished: int
     failed: int
     results: str
@@ -38,7 +38,7 @@ class Job(NamedTuple):
     parent: "tuple[Settings, Run] | None"
 
 
-def run_study(plan: Plan, source: Path, out: Path, pretrain: Path | None = None) -> Outcome:
+def run_study(plan: Plan, source: Path, out: Path, pretrain: Path | None = None) -> Summary:
     """Train what is missing, and write ``results.csv`` and ``report.html``. A failed run is tried again next time."""
     if not plan.vary:
         raise InputError("Nothing is left to vary. Add a [vary] table or --vary KEY=A,B.")
@@ -53,7 +53,7 @@ def run_study(plan: Plan, source: Path, out: Path, pretrain: Path | None = None)
         return _run_jobs(plan, jobs, source, out, pretrain)
 
 
-def _run_jobs(plan: Plan, jobs: list[Job], source: Path, out: Path, pretrain: Path | None) -> Outcome:
+def _run_jobs(plan: Plan, jobs: list[Job], source: Path, out: Path, pretrain: Path | None) -> Summary:
     rows = [_row(job, done=bool(job.run.stored_metrics())) for job in jobs]
     try:
         for number, job in enumerate(jobs):
@@ -68,7 +68,7 @@ def _run_jobs(plan: Plan, jobs: list[Job], source: Path, out: Path, pretrain: Pa
     finished = int((results["status"] == "done").sum())
     if not finished:
         raise InputError(f"Every run failed. The first: {rows[0]['error']}")
-    return Outcome(finished, len(jobs) - finished, str(out / "results.csv"), str(out / "report.html"))
+    return Summary(finished, len(jobs) - finished, str(out / "results.csv"), str(out / "report.html"))
 
 
 def _job(plan: Plan, case: Case, seed: int, out: Path) -> Job:
