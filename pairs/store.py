@@ -62,7 +62,7 @@ def pack(manifest: pd.DataFrame, framing: Framing) -> PackedImages:
 
 
 def _fill(target: Path, index: Path, found: dict, manifest: pd.DataFrame, framing: Framing) -> dict:
-    """Go on from the rows that ``found`` vouches for. It is saved as ``index`` now and then, and at the end."""
+    """Decode into ``target``, resuming after the rows that ``found`` records. Progress is saved as ``index``."""
     blank, checksum = np.zeros((framing.size, framing.size, 3), np.uint8), hashlib.sha256()
     if "so_far" in found and target.exists():
         with target.open("rb+") as file:

@@ -7,15 +7,15 @@ class Method(NamedTuple):
     """A topology, and the tasks that are trained besides the category.
 
     Attributes:
-        parting: Where the network branches: ``"nowhere"``, ``"cut"`` (the top layer is partitioned), or after this many
-            shared parts of the backbone, the stem included.
+        branching: Where the network branches: ``"nowhere"``, ``"cut"`` (the top layer is partitioned), or after this
+            many shared parts of the backbone, the stem included.
         transformation: Whether a head classifies the change of view within a pair.
         tie: Whether the identity embeddings of a pair are pulled together.
         pose: Whether a head predicts the pose class of one image.
         pooled: Whether the identity branch ends after its pooled stages.
     """
 
-    parting: Literal["nowhere", "cut"] | int
+    branching: Literal["nowhere", "cut"] | int
     transformation: bool = False
     tie: bool = False
     pose: bool = False

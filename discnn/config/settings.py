@@ -222,12 +222,12 @@ class Settings(Section):
     @property
     def topology(self) -> str:
         """The name of the network's topology, among those of ``discnn.models.topologies``."""
-        parting, network = METHODS[self.method].parting, self.network
+        branching, network = METHODS[self.method].branching, self.network
         if METHODS[self.method].pooled:
             return "pooled"
-        if parting == "cut":
+        if branching == "cut":
             return "object-code" if network.object_code else "tied" if network.pooled_stages else "partition"
-        return "shared" if parting == "nowhere" else "split" if parting else "separate"
+        return "shared" if branching == "nowhere" else "split"
 
     def changed(self, **leaves: object) -> "Settings":
         """A copy with other values for some leaves, by their own names."""

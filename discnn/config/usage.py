@@ -33,7 +33,7 @@ class Facts:
 
     @property
     def is_partitioned(self) -> bool:
-        return METHODS[self.settings.method].parting == "cut"
+        return METHODS[self.settings.method].branching == "cut"
 
 
 class Need(NamedTuple):

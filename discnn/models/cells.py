@@ -1,4 +1,4 @@
-"""What a network knows of the category-pose cells that it was trained on, and how that enters its answers."""
+"""A prior over category-pose cells, for CRM, GroupDRO and calibrated stacking."""
 
 import torch
 from torch import Tensor, nn

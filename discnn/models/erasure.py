@@ -1,4 +1,4 @@
-"""Takes what a linear probe can read of pose out of the identity embedding."""
+"""Linear concept erasure: it removes from the identity embedding the directions that tell poses apart."""
 
 import torch
 from torch import Tensor, nn

@@ -37,24 +37,21 @@ class Body(HubModule):
             self.model.config.mask_ratio = 0.0
 
     def forward(self, pixels: Tensor) -> Tensor:
-        whole, places = self.whole_and_places(pixels)
-        if not self._quarters:
-            return whole
-        half = (places.shape[2] + 1) // 2
-        ends = slice(half), slice(-half, None)
-        return torch.cat([whole, *(places[:, :, y, x].mean(dim=(2, 3)) for y in ends for x in ends)], dim=1)
-
-    def whole_and_places(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Each image's vector, (images, units), and its last feature map, (images, channels, side, side)."""
         options = {}
         if self._masks:  # ViT-MAE sorts its patches by this noise, which it would draw at random
             patches = (pixels.shape[-1] // self.model.config.patch_size) ** 2
             options["noise"] = torch.arange(patches, device=pixels.device).float().expand(pixels.shape[0], -1)
         output = self.model(pixel_values=pixels, **options)
-        hidden, places = output.last_hidden_state, feature_map(output.last_hidden_state)
+        hidden, maps = output.last_hidden_state, feature_map(output.last_hidden_state)
         if self._pooled and (pooled := getattr(output, "pooler_output", None)) is not None:
-            return self.projection(pooled.flatten(1)), places
-        return hidden[:, 0] if self._has_token and hidden.ndim == 3 else places.mean(dim=(2, 3)), places
+            whole = self.projection(pooled.flatten(1))
+        else:
+            whole = hidden[:, 0] if self._has_token and hidden.ndim == 3 else maps.mean(dim=(2, 3))
+        if not self._quarters:
+            return whole
+        half = (maps.shape[2] + 1) // 2
+        ends = slice(half), slice(-half, None)
+        return torch.cat([whole, *(maps[:, :, y, x].mean(dim=(2, 3)) for y in ends for x in ends)], dim=1)
 
 
 def describe(name: str) -> tuple[Preprocessing, str]:
@@ -74,7 +71,7 @@ def describe(name: str) -> tuple[Preprocessing, str]:
 
 
 def _pixel_scale(processor: Any, name: str) -> dict[str, list[float]]:
-    """The mean and spread that a processor applies, from what it makes of plain colours. Its flags do not tell."""
+    """The mean and standard deviation that a processor applies, measured on plain colours: its flags can mislead."""
     images = [Image.new("RGB", (64, 64), colour) for colour in ("black", "white", "red")]
     pixels = processor(images, return_tensors="pt")["pixel_values"].double()
     black, white, red = pixels[:, :, pixels.shape[2] // 2, pixels.shape[3] // 2]

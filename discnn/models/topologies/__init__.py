@@ -1,4 +1,4 @@
-"""Where the identity embedding and the pose embedding part: one file a topology, all behind ``Network``."""
+"""Where the network branches into identity and pose: one file a topology, all behind ``Network``."""
 
 from discnn.models.topologies import object_code, pooled, shared, split, tied  # noqa: F401 (each registers itself)
 from discnn.models.topologies.base import ABOVE_FEATURES, Network

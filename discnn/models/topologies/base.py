@@ -55,7 +55,7 @@ class Network(nn.Module):
         super().__init__()
         # The backbone comes first, so that with one seed every method starts from the same weights.
         backbone = build_backbone(settings.network, settings.data.size, fetch)
-        self.parting, self.has_one_embedding = METHODS[settings.method].parting, settings.topology == "shared"
+        self.branching, self.has_one_embedding = METHODS[settings.method].branching, settings.topology == "shared"
         self.is_pretrained, self.has_stages = backbone.pixel_scale is not None, "stem" in backbone.layers
         # How many of the first features are the backbone's own embedding of the whole image.
         self.backbone_units = backbone.whole or backbone.features

@@ -1,4 +1,4 @@
-"""The network of ``pooled``: Separate, with an identity branch that ends early and cannot tell where it looks.
+"""The network of ``pooled``: Separate, with an identity branch that ends before its features encode position.
 
 image -+- stem -> stage 1 -> stage 2
        |             +----------+- detectors, each pooled over space = identity

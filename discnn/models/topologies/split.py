@@ -15,10 +15,10 @@ from pairs.errors import InputError
 
 
 class Split(Network, topology="split"):
-    """Split-k shares the stem and the first k stages. Each branch has its own copy of the rest."""
+    """Split-k shares the stem and the first k stages, and Separate nothing. Each branch has a copy of the rest."""
 
     def build(self, backbone: Backbone, settings: Settings, fetch: bool) -> tuple[int, int]:
-        shared = int(self.parting)
+        shared = int(self.branching)
         if shared >= len(backbone.stages):
             raise InputError(f"--method {settings.method} needs a ResNet, small or alexnet as the --backbone.")
         if settings.network.code_units:
@@ -34,7 +34,3 @@ class Split(Network, topology="split"):
 
     def embeddings(self, features: Tensor) -> tuple[Tensor, Tensor]:
         return features[:, : self.identity_units], features[:, self.identity_units :]
-
-
-class Separate(Split, topology="separate"):
-    """Two whole backbones: the Split that shares no stage, so that its trunk is empty."""

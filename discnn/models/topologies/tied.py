@@ -1,4 +1,4 @@
-"""The network of ``tied``: identity is pooled from early stages, which cannot tell where they look.
+"""The network of ``tied``: identity is pooled from early stages, whose features do not encode position.
 
 image -> stem -> stage 1 -> stage 2 -> ... -> top layer = pose
                     +----------+- detectors, each pooled over space = identity
