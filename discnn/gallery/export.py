@@ -10,7 +10,7 @@ from pairs.errors import InputError
 
 REQUIREMENTS = (
     *("filelock", "joblib", "natsort", "numpy", "onnxruntime", "opencv-python-headless", "pandas", "pillow"),
-    *("platformdirs", "rich", "safetensors", "scipy", "threadpoolctl", "typer"),
+    *("platformdirs", "pyyaml", "rich", "safetensors", "scipy", "threadpoolctl", "typer"),
     *("fastapi", "jinja2", "pillow-heif", "python-multipart", "uvicorn"),  # to serve, write pages, and read HEIC
 )
 _README = """This folder is a discnn gallery. It runs on ONNX Runtime, and needs no torch and no connection.
