@@ -6,8 +6,10 @@ IMAGE_SUFFIXES: tuple[str, ...] = (*_CLASSIC_SUFFIXES, *PHONE_SUFFIXES)
 _RAW_SUFFIXES = (".raf", ".orf", ".rw2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
 UNREAD_SUFFIXES = (*_RAW_SUFFIXES, ".jxl", ".jp2", ".psd", ".xcf", ".svg", ".eps", ".tga", ".exr")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts")
-MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl")  # those that can hold the most come first
-CAD_SUFFIXES: tuple[str, ...] = (".step", ".stp", ".iges", ".igs", ".sldprt", ".ipt", ".f3d", ".3dm", ".skp", ".3mf")
+# Of one mesh in several formats, the first is used.
+ENGINEERING_SUFFIXES = (".3mf", ".step", ".stp")
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", *ENGINEERING_SUFFIXES)
+CAD_SUFFIXES: tuple[str, ...] = (".iges", ".igs", ".sldprt", ".ipt", ".f3d", ".3dm", ".skp")
 CAD_SUFFIXES += (".fbx", ".dae", ".3ds", ".off", ".blend", ".usd", ".usda", ".usdc", ".usdz", ".wrl", ".x3d")
 
 

@@ -23,7 +23,6 @@ class Mesh(Triangles):
     into those that a gallery's ``rotation`` starts from, whose z is up.
     """
 
-    textures: tuple[Texture, ...] = ()
     has_colour: bool = True
     symmetries: np.ndarray = field(default_factory=lambda: np.eye(4)[None])
     upright: np.ndarray = field(default_factory=lambda: np.eye(3))
@@ -67,7 +66,7 @@ class Mesh(Triangles):
 
     def to_bytes(self) -> bytes:
         """A safetensors file, with the textures as PNG."""
-        arrays = {one.name: getattr(self, one.name) for one in fields(Triangles)}
+        arrays = {one.name: getattr(self, one.name) for one in fields(Triangles) if one.name != "textures"}
         arrays |= {"faces": self.faces.astype(np.int32), "has_colour": np.array([self.has_colour])}
         arrays |= {"symmetries": self.symmetries, "upright": self.upright}
         arrays["texels"] = np.array([texture.texel for texture in self.textures], float)

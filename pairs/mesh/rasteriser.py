@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from pairs.mesh.mesh import Mesh
-from pairs.mesh.triangles import Triangles, unit
+from pairs.mesh.triangles import Triangles, interpolated, unit
 
 _MOST_ROWS = 200_000  # at a time, which bounds the memory
 
@@ -20,7 +20,6 @@ _MOST_ROWS = 200_000  # at a time, which bounds the memory
 class Render:
     """Images of (height, width) or (height, width, 3), which are 0 off the mesh. Each is computed when first read."""
 
-    _mesh: Mesh
     _triangles: Triangles
     _pose: np.ndarray
     _pixel_length: float  # on the mesh
@@ -44,28 +43,18 @@ class Render:
     @cached_property
     def points(self) -> np.ndarray:
         """The visible point, in the mesh's coordinates."""
-        return self._image(self._interpolated(self._triangles.vertices))
+        return self._image(interpolated(self._triangles.vertices, self._corners, self._weights))
 
     @cached_property
     def normals(self) -> np.ndarray:
         """Smooth unit normals in the camera's frame, on the side that the camera sees."""
-        normals = self._interpolated(self._triangles.normals) @ self._pose[:3, :3].T.astype(np.float32)
-        return self._image(unit(normals) * self._sides[:, None])
+        normals = interpolated(self._triangles.normals, self._corners, self._weights) @ self._pose[:3, :3].T
+        return self._image(unit(normals).astype(np.float32) * self._sides[:, None])
 
     @cached_property
     def colours(self) -> np.ndarray:
         """The albedo, with no light or shade, as sRGB in uint8."""
-        colours = (self._interpolated(self._triangles.colours) + 0.5).clip(0, 255).astype(np.uint8)
-        if self._mesh.textures:
-            ids, uv = self._triangles.texture_ids[self._corners[0]], self._interpolated(self._triangles.uv)
-            for number in np.flatnonzero(np.bincount(ids + 1)[1:]):
-                own = ids == number
-                colours[own] = self._mesh.textures[number].reduced(self._pixel_length).sample(uv[own])
-        return self._image(colours)
-
-    def _interpolated(self, values: np.ndarray) -> np.ndarray:
-        rows = values.T.astype(np.float32, order="C")
-        return (rows.take(self._corners, axis=1) * self._weights).sum(axis=1).T
+        return self._image(self._triangles.colours_at(self._corners, self._weights, self._pixel_length))
 
     def _image(self, values: np.ndarray) -> np.ndarray:
         image = np.zeros((self._shape[0] * self._shape[1], *values.shape[1:]), values.dtype)
@@ -122,9 +111,7 @@ def render(
     weights = (weights / weights.sum(axis=0)).astype(np.float32)
     sides = -signs[owners].astype(np.float32)
     shown = corners.take(owners, axis=1)
-    return Render(
-        mesh, triangles, pose, pixel_length, (height, width), pixels, shown, weights, 1 / nearest[pixels], sides
-    )
+    return Render(triangles, pose, pixel_length, (height, width), pixels, shown, weights, 1 / nearest[pixels], sides)
 
 
 def _rows_covered(projected: np.ndarray, corners: np.ndarray, height: int) -> tuple[np.ndarray, ...]:

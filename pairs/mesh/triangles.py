@@ -7,12 +7,14 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from pairs.mesh.texture import Texture
+
 
 @dataclass(frozen=True, eq=False)
 class Triangles:
     """``faces``, (faces, 3), index the other arrays. A vertex is repeated where its normal, colour or ``uv`` jumps.
 
-    ``colours`` are sRGB from 0 to 255. ``texture_ids`` give the texture that takes a vertex colour's place, or -1.
+    ``colours`` are sRGB from 0 to 255. ``texture_ids`` say which of the ``textures`` takes a colour's place, or -1.
     ``uv`` run from 0 at a texture's top left to 1.
     """
 
@@ -22,6 +24,7 @@ class Triangles:
     colours: np.ndarray
     uv: np.ndarray
     texture_ids: np.ndarray
+    textures: tuple[Texture, ...]
 
     @cached_property
     def area_vectors(self) -> np.ndarray:
@@ -38,6 +41,15 @@ class Triangles:
             return False
         volumes = ((self.vertices[self.faces[:, 0]] - self.vertices[0]) * self.area_vectors).sum(axis=1)
         return bool((np.bincount(_components(count, start, end)[faces[:, 0]], volumes) >= 0).all())
+
+    def colours_at(self, corners: np.ndarray, weights: np.ndarray, blur: float) -> np.ndarray:
+        """The sRGB colours at points that are given as for ``interpolated``. Textures are averaged over ``blur``."""
+        colours = (interpolated(self.colours, corners, weights) + 0.5).clip(0, 255).astype(np.uint8)
+        if self.textures:
+            ids, uv = self.texture_ids[corners[0]], interpolated(self.uv, corners, weights)
+            for number in np.flatnonzero(np.bincount(ids + 1)[1:]):
+                colours[ids == number] = self.textures[number].reduced(blur).sample(uv[ids == number])
+        return colours
 
     def simplified(self, cell: float) -> "Triangles":
         """Merge the vertices that are connected inside each cube of side ``cell`` (Rossignac and Borrel, 1993).
@@ -65,6 +77,7 @@ class Triangles:
             _means(merged, self.colours)[kept].round().astype(np.uint8),
             _means(merged, self.uv)[kept].astype(np.float32),
             self.texture_ids[members],
+            self.textures,
         )
 
     def _places(self, grid: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -79,6 +92,11 @@ class Triangles:
                 pulls[:, axis] += np.bincount(owners, heights * weights, len(means))
         damping = 0.02 * np.trace(quadrics, axis1=1, axis2=2)[:, None, None] + np.finfo(float).tiny ** 0.5
         return means + np.linalg.solve(quadrics + damping * np.eye(3), pulls[..., None])[..., 0].clip(-0.5, 0.5)
+
+
+def interpolated(values: np.ndarray, corners: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The vertices' ``values`` at points that each have three ``corners`` with ``weights``. Both are (3, points)."""
+    return (values.T.astype(np.float32, order="C").take(corners, axis=1) * weights).sum(axis=1).T
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

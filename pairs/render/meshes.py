@@ -1,7 +1,7 @@
 """A user's own meshes, as ``category/object.{obj,glb,ply,stl}``."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,18 @@ from natsort import natsorted
 from pairs.errors import InputError, some
 from pairs.io.files import walk
 from pairs.io.progress import progress, warn
-from pairs.media import CAD_SUFFIXES
-from pairs.render.formats import gltf, obj, scans
-from pairs.render.formats.surface import Companions, Surface, opaque_pixels
+from pairs.media import CAD_SUFFIXES, ENGINEERING_SUFFIXES
+from pairs.render.formats import gltf, obj, scans, step, three_mf
+from pairs.render.formats.surface import MAX_BYTES, Companions, Surface, opaque_pixels
 from pairs.render.parts import Part, centred, to_linear
 
-MAX_BYTES, MAX_FACES = 500 * 10**6, 3_000_000
+MAX_FACES = 3_000_000
 # glTF prescribes y, and most programs write OBJ so. CAD and scans use z.
-USUAL_UP = {".obj": "y", ".glb": "y", ".gltf": "y", ".ply": "z", ".stl": "z"}
+USUAL_UP = {".obj": "y", ".glb": "y", ".gltf": "y", ".ply": "z", ".stl": "z"} | dict.fromkeys(ENGINEERING_SUFFIXES, "z")
 UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
+_READERS: dict[str, Callable[[Path, Companions], Iterator[Surface]]]
 _READERS = {".obj": obj.read, ".glb": gltf.read, ".gltf": gltf.read, ".ply": scans.read_ply, ".stl": scans.read_stl}
+_READERS |= {".3mf": three_mf.read, ".step": step.read, ".stp": step.read}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class MeshFile:
     name: str
     path: Path
     up: str
+    symmetry: str | None = None  # as declared
 
     @property
     def upright(self) -> np.ndarray:
@@ -51,7 +54,12 @@ def find_meshes(folder: Path, up: str | None) -> list[MeshFile]:
         raise InputError(f"--meshes {folder} is not a folder. Give one that holds category/object.glb and the like.")
     found: dict[tuple[str, str], MeshFile] = {}
     files = natsorted(map(Path, walk(folder)))
-    for path in (file for file in files if file.suffix.lower() in USUAL_UP):
+    readable = [file for file in files if file.suffix.lower() in USUAL_UP]
+    # A CAD file often lies beside the mesh that was exported from it.
+    exported = {file.with_suffix("") for file in readable if file.suffix.lower() not in ENGINEERING_SUFFIXES}
+    for path in readable:
+        if path.suffix.lower() in ENGINEERING_SUFFIXES and path.with_suffix("") in exported:
+            continue
         first, *rest = path.relative_to(folder).with_suffix("").parts
         mesh = MeshFile(first, "/".join(rest) or first, path, up or USUAL_UP[path.suffix.lower()])
         if (other := found.setdefault((mesh.category, mesh.name), mesh)) != mesh:

@@ -1,12 +1,16 @@
 """From a mesh file to the ``Mesh`` that a gallery keeps."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
-from pairs.mesh import Mesh
+from pairs.errors import InputError
+from pairs.io.progress import warn
+from pairs.mesh import Mesh, symmetry
 from pairs.mesh.texture import Texture
 from pairs.mesh.triangles import Triangles, distinct_rows
+from pairs.readers.cameras import read_json, reading
 from pairs.render.formats.surface import Companions
 from pairs.render.meshes import MeshFile, load
 from pairs.render.parts import Part
@@ -32,13 +36,28 @@ def pack(file: MeshFile) -> Mesh:
     for step in range(8):
         if len(triangles.faces) > _MOST_FACES:
             triangles = triangles.simplified(min(cell, diagonal / 256) * 2 ** (step / 2))
-    return Mesh(
+    mesh = Mesh(
         *(triangles.vertices, triangles.faces, triangles.normals, triangles.colours, triangles.uv),
         triangles.texture_ids,
         textures=tuple(_texture(group).reduced(diagonal / _MOST_TEXELS) for group in textured.values()),
         has_colour=not all(is_bare for _, is_bare in loaded),
         upright=file.upright,
     )
+    return replace(mesh, symmetries=_symmetries(file, mesh))
+
+
+def _symmetries(file: MeshFile, mesh: Mesh) -> np.ndarray:
+    """Those that were declared, or else those that BOP lists for the file, or else those that the mesh shows."""
+    if file.symmetry is not None:
+        return symmetry.from_text(mesh, file.symmetry)
+    listing, number = file.path.with_name("models_info.json"), re.fullmatch(r"obj_(\d+)", file.path.stem)
+    if number and listing.exists():
+        with reading(listing, InputError):
+            if (info := {int(key): one for key, one in read_json(listing).items()}.get(int(number[1]))) is not None:
+                return symmetry.from_bop(info)
+    if found := symmetry.find(mesh):
+        warn(f"{file.path} looks alike when it is turned by '{found}'. If the object does not, pass --symmetry none.")
+    return symmetry.from_text(mesh, found)
 
 
 def _indexed(parts: list[Part], texture_ids: list[int]) -> Triangles:
@@ -52,7 +71,7 @@ def _indexed(parts: list[Part], texture_ids: list[int]) -> Triangles:
     order = np.argsort(first)  # the file's order keeps neighbours close in memory
     first, faces = first[order], np.argsort(order)[faces].reshape(-1, 3)
     uv = np.nan_to_num(uv[first].astype(np.float32), posinf=0, neginf=0)
-    return Triangles(vertices[first], faces, normals[first], _to_srgb(colours[first]), uv, ids[first])
+    return Triangles(vertices[first], faces, normals[first], _to_srgb(colours[first]), uv, ids[first], ())
 
 
 def _texture(parts: list[Part]) -> Texture:

@@ -34,8 +34,9 @@ _NEAREST, _TRIANGLES, _FAN = 9728, 4, 6
 _MOST_BY_TYPE = {5120: 127, 5121: 255, 5122: 32767, 5123: 65535}
 
 
-def read(path: Path, files: Companions) -> Iterator[Surface]:
-    tree, buffers = _unpacked(path, files)
+def read(path: Path, files: Companions, content: bytes | None = None) -> Iterator[Surface]:
+    """``content`` takes the file's place, if that was converted."""
+    tree, buffers = _unpacked(path, content or path.read_bytes(), files)
     primitives = [primitive for mesh in tree.get("meshes", []) for primitive in mesh["primitives"]]
     materials = [tree["materials"][one["material"]] if "material" in one else None for one in primitives]
     _check(path, tree, primitives, files)
@@ -56,8 +57,8 @@ def read(path: Path, files: Companions) -> Iterator[Surface]:
             yield replace(surface, transform=transform)
 
 
-def _unpacked(path: Path, files: Companions) -> tuple[Json, list[bytes]]:
-    text, chunk = path.read_bytes(), b""
+def _unpacked(path: Path, text: bytes, files: Companions) -> tuple[Json, list[bytes]]:
+    chunk = b""
     if text.startswith(b"glTF"):
         (length,) = struct.unpack_from("<I", text, 12)
         text, chunk = text[20 : 20 + length], text[28 + length :]

@@ -14,6 +14,7 @@ from trimesh.resolvers import FilePathResolver
 
 from pairs.images import to_rgb
 
+MAX_BYTES = 500 * 10**6
 _LARGEST_TEXTURE = 2048
 
 

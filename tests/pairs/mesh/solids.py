@@ -8,9 +8,9 @@ from pairs.render.meshes import MeshFile
 from pairs.render.packing import pack
 
 
-def packed(solid, path, up="z"):
+def packed(solid, path, up="z", symmetry=""):
     solid.export(path)
-    return Mesh.from_bytes(pack(MeshFile("", path.stem, path, up)).to_bytes())
+    return Mesh.from_bytes(pack(MeshFile("", path.stem, path, up, symmetry)).to_bytes())
 
 
 def posed(mesh, seed, place=(0, 0, 5)):

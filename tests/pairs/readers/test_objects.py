@@ -219,7 +219,7 @@ def test_doubtful_readings_are_said():
 def test_textures_point_clouds_and_cad_files_are_no_objects():
     make(
         *("in/mug/textured.obj", "in/mug/nontextured.stl", "in/mug/Skin 1.png", "in/mug/mug_roughness.png"),
-        *("in/mug/front.png", "in/pan/front.png", "in/pan/model.obj", "in/wood é.png", "in/can.png", "in/clip.3mf"),
+        *("in/mug/front.png", "in/pan/front.png", "in/pan/model.obj", "in/wood é.png", "in/can.png", "in/clip.fbx"),
         **{
             "in/mug/textured.mtl": "newmtl a\nmap_Kd -s 1 1 1 C:\\art\\skin 1.PNG\n",
             "in/pan/model.mtl": "map_Kd front.png\r\n",
@@ -235,8 +235,8 @@ def test_textures_point_clouds_and_cad_files_are_no_objects():
         "in/pan/model.obj": "pan",
         "in/tin.ply": "tin",
     }
-    assert all(name in said("in") for name in ("points.ply", "clip.3mf", "nontextured.stl", "mug_roughness.png"))
-    for alone, cause in (("in/points.ply", "point clouds"), ("in/clip.3mf", "Export")):
+    assert all(name in said("in") for name in ("points.ply", "clip.fbx", "nontextured.stl", "mug_roughness.png"))
+    for alone, cause in (("in/points.ply", "point clouds"), ("in/clip.fbx", "Export")):
         with pytest.raises(InputError, match=cause):
             named(alone)
 

@@ -101,10 +101,10 @@ def test_a_windows_export_keeps_its_texture_which_is_part_of_the_checksum(tmp_pa
 
 
 def test_what_is_left_out_is_named(tmp_path, capsys):
-    (tmp_path / "b.step").touch()
+    (tmp_path / "b.fbx").touch()
     meshes.check_meshes(textured(tmp_path, "gone.png"))
     said = capsys.readouterr().err
-    assert "b.step" in said and "without gone.png" in said
+    assert "b.fbx" in said and "without gone.png" in said
     export(trimesh.creation.box(), tmp_path / "c.stl")
     with pytest.raises(InputError, match="some of the 2 meshes"):
         render(tmp_path / "out", meshes=tmp_path, images=1)
