@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from eval.commands import gallery as gallery_commands
+from eval.commands.detect import detect
 from eval.commands.evaluate import evaluate_gallery
 from eval.commands.failures import clear_failures
 from eval.commands.folders import kind_of
@@ -16,6 +17,7 @@ from eval.commands.identify import identify
 from eval.commands.options import (
     Backgrounds,
     Device,
+    Intrinsics,
     Json,
     Recipe,
     RunFolder,
@@ -43,6 +45,7 @@ _QUIET_LIBRARIES = {"OPENCV_FFMPEG_LOGLEVEL": "-8", "OPENCV_LOG_LEVEL": "ERROR",
 app = new_program()
 app.add_typer(gallery_commands.app, name="gallery")
 app.command()(identify)
+app.command()(detect)
 app.command()(serve)
 
 
@@ -278,6 +281,10 @@ def evaluate(
     source: Annotated[Path | None, Argument(help="Labelled images. Default for a run: its test images.")] = None,
     device: Device = "auto",
     out: Annotated[Path | None, Option(metavar="FILE.html", help="For a gallery: a page of its mistakes.")] = None,
+    detect: Annotated[
+        bool, Option("--detect", help="Score a gallery's detections, on a manifest with boxes, COCO JSON or BOP.")
+    ] = False,
+    intrinsics: Intrinsics = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
@@ -285,8 +292,10 @@ def evaluate(
     if kind_of(folder) == "gallery":
         if "turn" in reading or device not in ("auto", "cpu"):
             raise InputError(f"--turn and --device are for a run, and {folder} is a gallery.")
-        evaluate_gallery(folder, source, out, as_json, **reading)
+        evaluate_gallery(folder, source, out, as_json, detect=detect, intrinsics=intrinsics, **reading)
         return
+    if detect or intrinsics:
+        raise InputError(f"--detect and --intrinsics are for a gallery, and {folder} is a run.")
     if out:
         raise InputError(f"--out is for a gallery, and {folder} is none. For a run's page: discnn report {folder}")
     from eval.experiment import evaluate

@@ -1,7 +1,13 @@
 """What ``identify`` and ``detect`` give: dicts with the keys of ``--json``, which are attributes too."""
 
+from collections import Counter
+from collections.abc import Iterable
 from inspect import get_annotations
 from typing import Any
+
+from natsort import natsorted
+
+SURE_BOX = 0.5  # the least box_confidence at which people are shown a detection that is not known
 
 
 class _Result(dict[str, Any]):
@@ -38,6 +44,7 @@ class Answer(_Result):
     Attributes:
         path: the photograph's file, and None for an image in memory.
         frame: its place in a video.
+        time: that frame's seconds from the video's start.
         box: the part of the photograph that was answered for, as ``[x0, y0, x1, y1]`` in pixels.
         object: always the best guess.
         category: that object's category.
@@ -50,6 +57,7 @@ class Answer(_Result):
 
     path: str | None
     frame: int | None
+    time: float | None
     box: list[int] | None
     object: str
     category: str | None
@@ -72,6 +80,9 @@ class Detection(_Result):
         confidence: that box and name are both right, from 0 to 1.
         reason: why the name is not ``known``.
         candidates: best first.
+        pose: with a mesh and intrinsics, a 4 x 4 matrix from the mesh file's axes, origin and units to the camera's.
+        pose_confidence: that the pose is right.
+        track: in a video, a number that the same object has in every frame.
     """
 
     box: list[float]
@@ -82,6 +93,9 @@ class Detection(_Result):
     confidence: float
     reason: str | None
     candidates: list[Candidate]
+    pose: list[list[float]] | None
+    pose_confidence: float | None
+    track: int | None
 
 
 class Detections(_Result):
@@ -90,11 +104,28 @@ class Detections(_Result):
     Attributes:
         path: the photograph's file, and None for an image in memory.
         frame: its place in a video.
+        time: that frame's seconds from the video's start.
+        size: the upright image's width and height.
+        intrinsics: fx, fy, cx and cy in its pixels, if they are known.
         detections: the surest box first.
         counts: for each object, how many of its detections are ``known``.
+        video_counts: the same for this frame's whole video, where each track counts once.
     """
 
     path: str | None
     frame: int | None
+    time: float | None
+    size: list[int]
+    intrinsics: list[float] | None
     detections: list[Detection]
     counts: dict[str, int]
+    video_counts: dict[str, int] | None
+
+
+def is_shown(detection: Detection) -> bool:
+    """Whether people should see it. The doubtful boxes that are left are there for scoring."""
+    return detection["known"] or detection["box_confidence"] >= SURE_BOX
+
+
+def counts(detections: Iterable[Detection]) -> dict[str, int]:
+    return dict(natsorted(Counter(one.object for one in detections if one.known).items()))

@@ -1,19 +1,68 @@
-"""The scores that a gallery's detections earn on labelled scenes."""
+"""The scores that detections earn on labelled scenes, whichever detector made them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from discnn.gallery import detection
+from discnn.gallery import detecting, detection, frames, sources
+from discnn.gallery.answers import SURE_BOX, Detections
 from discnn.gallery.frames import GivenIntrinsics
+from discnn.gallery.names import Name, Names
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
+from discnn.metrics.detection import detection_metrics, matches
+from pairs.errors import some
+from pairs.io.progress import warn
+from pairs.manifest import BOX, addresses
+from pairs.readers.options import Options
+from pairs.readers.scenes import read_scenes
+from pairs.scenes import Scenes
+
+KEYS = ("map", "map_50", "box_ap_50", "count_error")
+_FOUND = {"object": object, "known": bool, "confidence": float, "box_confidence": float}
 
 
 class DetectionEvaluation(dict[str, Any]):
-    """The keys of ``evaluate --detect --json``."""
+    """The keys of ``evaluate --detect --json``. A score with no true box to stand on is None.
+
+    Args:
+        scenes: the truth, from ``pairs.readers.scenes.read_scenes``.
+        results: for each of its images, the ``size`` and the ``detections``, or None if it could not be read. A
+            detection needs ``box``, ``object``, ``known``, ``confidence`` and ``box_confidence``.
+        objects: the names that the detector knows, each with its category.
+
+    Attributes:
+        results: those of the readable images. The tables' ``image`` is a place among these.
+        truth: the rows of ``Scenes.boxes``, clipped to the image, with ``listed`` and whether the box was ``missed``.
+        found: a row for each detection. Those that are shown to people have a ``verdict``, and their ``truth``'s row.
+        metrics: each score with its interval.
+    """
+
+    def __init__(self, scenes: Scenes, results: Sequence[Detections | None], objects: Mapping[str, str | None]) -> None:
+        self.results = [one for one in results if one is not None]
+        self.truth = _truth(scenes.boxes, results, objects)
+        self.found = _judged(self.truth, _found(self.results))
+        self.truth["missed"] = ~self.truth["ignored"] & ~self.truth.index.isin(self.found["truth"])
+        self.metrics = detection_metrics(self.truth, self.found, len(self.results), list(objects))
+        wanted, verdicts = self.truth[~self.truth["ignored"]], self.found["verdict"].value_counts()
+        unread = [where for where, one in zip(addresses(scenes.images), results, strict=True) if one is None]
+        super().__init__(
+            dict.fromkeys(KEYS) | {key: metric.value for key, metric in self.metrics.items()},
+            photographs=len(self.results),
+            true_boxes=len(wanted),
+            unlisted_boxes=int((~wanted["listed"]).sum()),
+            ignored_boxes=len(self.truth) - len(wanted),
+            right=int(verdicts.get("right", 0)),
+            refused=int(verdicts.get("refused", 0)),
+            wrong_names=int(verdicts.get("wrong name", 0)),
+            missed=int(wanted["missed"].sum()),
+            false_finds=int(verdicts.get("false find", 0)),
+            unreadable=list(map(sources.place_of, unread)),
+            intervals={key: list(metric.interval) for key, metric in self.metrics.items() if metric.interval},
+        )
 
 
 def evaluate(
@@ -24,5 +73,63 @@ def evaluate(
     format: str | None,
     columns: Iterable[str],
 ) -> DetectionEvaluation:
+    """Each image is judged by itself, even if it is a video's frame."""
     detection.check_trained(store)
-    raise NotImplementedError
+    scenes = read_scenes(source, format, Options(columns=tuple(columns)))
+    for problem in scenes.problems:
+        warn(problem)
+    found = {
+        (frame.address["path"], frame.address.get("frame")): detecting.detect_in(store, recognizer, frame)
+        for frame in frames.whole(scenes.images, detection.LONGEST_SIDE, intrinsics)
+    }
+    results = [found.get((where["path"], where.get("frame"))) for where in addresses(scenes.images)]
+    scores = DetectionEvaluation(scenes, results, store.objects())
+    if len(names := scores.truth["object"].dropna().unique()) and not scores.truth["listed"].any():
+        warn(f"The gallery has none of the scenes' objects ({some(names)}), so only the boxes are scored.")
+    return scores
+
+
+def _truth(
+    boxes: pd.DataFrame, results: Sequence[Detections | None], objects: Mapping[str, str | None]
+) -> pd.DataFrame:
+    """The readable images' boxes, clipped as detections are, with objects spelled as the gallery spells them."""
+    places = {image: one for image, one in enumerate(results) if one is not None}
+    truth = boxes[boxes["image"].isin(places)].reset_index(drop=True)
+    sizes = np.array([[*places[image]["size"]] * 2 for image in truth["image"]], float).reshape(-1, 4)
+    truth[list(BOX)] = truth[list(BOX)].to_numpy().clip(0, sizes)
+    if (outside := (truth["x0"] >= truth["x1"]) | (truth["y0"] >= truth["y1"])).any():
+        if paths := {places[image]["path"]: None for image in truth["image"][outside & ~truth["ignored"]]}:
+            warn(f"True boxes that lie outside their image are left out. Was it resized or turned? See {some(paths)}.")
+        truth = truth[~outside].reset_index(drop=True)
+    rows = zip(truth["object"], truth["category"], strict=True)
+    names = [object and Name(sources.object_name(object), category) for object, category in rows]
+    spelled = Names(objects).match(filter(None, names))
+    truth["object"] = pd.Series([spelled.get(name) for name in names], dtype=object)
+    return truth.assign(image=pd.Index(places).get_indexer(truth["image"]), listed=truth["object"].isin(objects))
+
+
+def _found(results: Sequence[Detections]) -> pd.DataFrame:
+    rows = [
+        {**one, **dict(zip(BOX, one["box"], strict=True)), "image": image}
+        for image, result in enumerate(results)
+        for one in result["detections"]
+    ]
+    types = {"image": int} | dict.fromkeys(BOX, float) | _FOUND
+    return pd.DataFrame(rows, columns=[*types, "pose", "pose_confidence"]).astype(types)
+
+
+def _judged(truth: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    shown = found[found["known"] | (found["box_confidence"] >= SURE_BOX)]
+    shown = shown.sort_values(["known", "confidence"], ascending=False, kind="stable")
+    rows = matches(truth, shown)
+    own = truth.reindex(rows).set_axis(shown.index)
+    rules = {
+        "false find": rows < 0,
+        "ignored": own["ignored"].eq(True),
+        "right": shown["known"] & own["listed"].eq(True) & (shown["object"] == own["object"]),
+        "wrong name": shown["known"],
+        "refused": own["listed"].eq(True),
+    }
+    verdicts = np.select([np.asarray(holds, bool) for holds in rules.values()], list(rules), "unknown")
+    judged = pd.DataFrame({"verdict": verdicts, "truth": rows}, shown.index).reindex(found.index)
+    return found.assign(verdict=judged["verdict"].astype(object), truth=judged["truth"].fillna(-1).astype(int))

@@ -17,6 +17,7 @@ _WITH_A_GALLERY = {
 }
 _WITH_A_RUN = {
     "identify": "To classify images with it: discnn predict {} IMAGE",
+    "detect": "To classify images with it: discnn predict {} IMAGE",
     "retrieve": "To compare two runs: discnn retrieve RUN --against {}",
     "add": "To train it on more images: discnn finetune {} SOURCE --out NEW_RUN",
 }

@@ -28,6 +28,14 @@ Json = Annotated[bool, Option("--json", help="Print the whole result as JSON, an
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=YOURS", help="A manifest's own name for a column: object=SKU.")
 ]
+Intrinsics = Annotated[
+    str | None,
+    Option(
+        metavar="FX,FY,CX,CY|FILE",
+        help="The camera, for poses: in pixels, or an OpenCV or ROS calibration file. "
+        "Default: what a manifest or BOP's files give. 'none' leaves those out.",
+    ),
+]
 Backgrounds = Annotated[str | None, Option(metavar="FOLDER", help="Background photographs for synthetic views.")]
 Turn = Annotated[float | None, Option(metavar="DEGREES", help="Each sequence turns evenly through this angle.")]
 

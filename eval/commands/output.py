@@ -1,8 +1,9 @@
 """How commands print their results."""
 
 import json
+import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from discnn.run import Run
@@ -40,6 +41,16 @@ def show(values: Mapping[str, object], as_json: bool = False) -> None:
             print(f"{name:{width}}  {len(value)}", *lines, sep="\n- ")
         else:
             print(f"{name:{width}}  {round(value, 4) if isinstance(value, float) else value}")
+
+
+def print_words(*words: str) -> None:
+    """One line of an answer. A line break or an escape code in a user's text is shown, and not obeyed."""
+    line = "  ".join(filter(None, words)).encode(errors="backslashreplace").decode()
+    print(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], line))
+
+
+def fields_text(answer: Mapping[str, Any]) -> str:
+    return "  ".join(f"{header}: {value}" for header, value in (answer.get("fields") or {}).items())
 
 
 def for_people(values: Mapping[str, object]) -> dict[str, object]:

@@ -21,7 +21,7 @@ A GALLERY is a folder of known objects, from `gallery add`, with no training.
 A RUN is a folder with a trained model and its scores, from `train`.
 """
 _JOBS = {
-    "Recognise your own objects, with a gallery": ("gallery", "identify", "serve"),
+    "Recognise your own objects, with a gallery": ("gallery", "identify", "detect", "serve"),
     "Train a model": ("demo", "train", "finetune", "study"),
     "Use a trained model": ("predict", "retrieve", "embed"),
     "Take a gallery or a model to another machine": ("export",),

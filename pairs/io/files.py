@@ -105,16 +105,16 @@ def write_text(target: Path, text: str) -> None:
         partial.write_bytes(text.encode(errors="backslashreplace"))
 
 
-def check_output(target: Path, suffix: str, mark: bytes) -> None:
+def check_output(target: Path, suffix: str, mark: bytes, option: str = "--out") -> None:
     """An output may replace an earlier one of ours, known by ``mark`` near its start or end, and nothing else."""
     if target.suffix.lower() != suffix or target.is_dir():
-        raise InputError(f"--out {target} must be a file whose name ends in {suffix}.")
+        raise InputError(f"{option} {target} must be a file whose name ends in {suffix}.")
     if target.exists() and (size := target.stat().st_size):
         with target.open("rb") as file:
             start = file.read(4096)
             file.seek(max(size - 4096, 0))
             if mark not in start + file.read():
-                raise InputError(f"--out {target} exists, and this command did not write it. Name another file.")
+                raise InputError(f"{option} {target} exists, and this command did not write it. Name another file.")
 
 
 def file_stamp(path: str) -> tuple[int, ...] | None:

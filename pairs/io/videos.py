@@ -12,6 +12,15 @@ from pairs.images import MAX_PIXELS
 
 # Over two hours at 60 frames a second.
 MAX_FRAMES = 500_000
+_ROUNDING_MS = 2  # containers round their timestamps
+
+
+def frames_at_rate(times: np.ndarray, fps: float | None) -> np.ndarray:
+    """The frames on show at ``fps`` moments a second, each of them once, or all. ``times`` are in milliseconds."""
+    if fps is None:
+        return np.arange(len(times))
+    moments_passed = np.ceil((np.append(times, times[-1] + 2 * _ROUNDING_MS) - _ROUNDING_MS) * fps / 1000).clip(0)
+    return np.flatnonzero(np.diff(moments_passed))
 
 
 class Video:

@@ -24,14 +24,14 @@ from pairs.readers.cameras import UnusableCameras, as_rotations, read_json, read
 from pairs.readers.listing import Listing
 from pairs.rotations import facing, symmetry_group, with_orientations
 
-_LEAST_VISIBLE = 0.1
+LEAST_VISIBLE = 0.1
 _HIGHEST_ORDER = 60
 _MEASURED_WITHIN_DEGREES = 5
 _SCENE_FILE = re.compile(r"(.*)/scene_(?:gt(?!_info|_coco)|camera)(_[^/]+)?\.json")
-_PHOTOGRAPH = re.compile(r".*/(?:rgb|gray)(?:\d|_[^/]+)?/\d+\.\w+")
+PHOTOGRAPH = re.compile(r".*/(?:rgb|gray)(?:\d|_[^/]+)?/\d+\.\w+")
 
 
-class _Camera(NamedTuple):
+class Camera(NamedTuple):
     """One camera of one scene. ``suffix`` is empty, or as in ``_cam1``."""
 
     scene: Path
@@ -54,19 +54,19 @@ class _Camera(NamedTuple):
             return {int(key): entry for key, entry in read_json(file).items()} if file.exists() else {}
 
 
-def _cameras(listing: Listing) -> list[_Camera]:
+def cameras_in(listing: Listing) -> list[Camera]:
     found = (_SCENE_FILE.fullmatch(file) for file in listing.files if file.endswith(".json"))
-    return sorted({_Camera(Path(one[1]), one[2] or "") for one in found if one})
+    return sorted({Camera(Path(one[1]), one[2] or "") for one in found if one})
 
 
 def recognises(listing: Listing) -> bool:
-    return bool(_cameras(listing))
+    return bool(cameras_in(listing))
 
 
 def read(listing: Listing) -> Source:
     """Only the annotations name the objects, so a damaged file is an error, with no fallback to folder names."""
-    cameras = [camera for camera in _cameras(listing) if camera.file("gt").exists()]
-    photographs = listing.images[listing.images.str.fullmatch(_PHOTOGRAPH.pattern)]
+    cameras = [camera for camera in cameras_in(listing) if camera.file("gt").exists()]
+    photographs = listing.images[listing.images.str.fullmatch(PHOTOGRAPH.pattern)]
     files = {path.rpartition(".")[0]: path for path in listing.images}
     problems: list[str] = []
     tables, symmetries = [], cache(_symmetries)
@@ -102,10 +102,10 @@ def _usable(table: pd.DataFrame, origin: Path, report: Callable[[str], None]) ->
     if len(missing):
         report(f"{len(missing):,} images that scene_gt.json lists are missing, and are skipped: {some(missing)}.")
     table = table.dropna(subset="path").drop(columns="stem")
-    if (hidden := table["visible"] < _LEAST_VISIBLE).all():
-        raise InputError(f"Under {_LEAST_VISIBLE:.0%} of each object in {origin} is visible, so none can be used.")
+    if (hidden := table["visible"] < LEAST_VISIBLE).all():
+        raise InputError(f"Under {LEAST_VISIBLE:.0%} of each object in {origin} is visible, so none can be used.")
     if hidden.any():
-        report(f"{hidden.sum():,} objects are skipped, because under {_LEAST_VISIBLE:.0%} of each is visible.")
+        report(f"{hidden.sum():,} objects are skipped, because under {LEAST_VISIBLE:.0%} of each is visible.")
     table = table[~hidden]
     if (alike := table.reindex(columns=["path", *BOX]).duplicated(keep=False)).all():
         raise InputError(f"{origin} needs scene_gt_info.json or masks, to tell an image's objects apart.")
@@ -114,32 +114,49 @@ def _usable(table: pd.DataFrame, origin: Path, report: Callable[[str], None]) ->
     return table[~alike].copy()
 
 
-def _instances(camera: _Camera, files: dict[str, str]) -> Iterator[dict[str, Any]]:
-    def image(name: str, folders: list[str]) -> str | None:
-        return next(filter(None, (files.get(f"{folder}/{name}") for folder in folders)), None)
+def find_image(files: dict[str, str], folders: list[str], name: str) -> str | None:
+    """``files`` has each image under its path without the extension."""
+    return next(filter(None, (files.get(f"{folder}/{name}") for folder in folders)), None)
 
-    infos, cameras = camera.by_image("gt_info"), camera.by_image("camera")
-    homes, mask_homes = camera.image_folders, camera.folders("mask_visib", "mask")
+
+def pinhole(camera: Camera, entry: dict[str, Any]) -> dict[str, float]:
+    """The intrinsics in one image's entry of ``scene_camera.json``. A fisheye has none."""
+    with reading(camera.file("camera"), InputError):
+        if not entry.get("cam_K"):
+            return {}
+        (fx, _, cx), (_, fy, cy), _ = np.array(entry["cam_K"], float).reshape(3, 3)
+    return {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
+
+
+def extents(camera: Camera, files: dict[str, str], infos: dict[int, Any], frame: int, count: int) -> list[dict]:
+    """The ``mask``, the box and the share that is ``visible``, for each of an image's ``count`` instances."""
+    homes = camera.folders("mask_visib", "mask")
+    masks = [find_image(files, homes, f"{frame:06}_{place:06}") for place in range(count)]
+    with reading(camera.file("gt_info"), InputError):
+        if len(own := infos.get(frame, [{}] * count)) != count:
+            raise ValueError(f"image {frame} has {len(own)} objects here, and {count} with a pose")
+        return [{"mask": mask, **_extent(info, mask)} for info, mask in zip(own, masks, strict=True)]
+
+
+def _instances(camera: Camera, files: dict[str, str]) -> Iterator[dict[str, Any]]:
+    infos, cameras, homes = camera.by_image("gt_info"), camera.by_image("camera"), camera.image_folders
     for frame, instances in camera.by_image("gt").items():
-        number, seen = f"{frame:06}", Counter[str]()
-        shared: dict[str, Any] = {"path": image(number, homes), "stem": f"{homes[0]}/{number}", "frame": frame}
-        with reading(camera.file("camera"), InputError):
-            if intrinsics := cameras.get(frame, {}).get("cam_K"):
-                (fx, _, cx), (_, fy, cy), _ = np.array(intrinsics, float).reshape(3, 3)
-                shared |= {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
-        for place, instance in enumerate(instances):
-            name, mask = f"obj_{int(instance['obj_id']):06}", image(f"{number}_{place:06}", mask_homes)
+        number, seen, intrinsics = f"{frame:06}", Counter[str](), pinhole(camera, cameras.get(frame, {}))
+        shared = {
+            "path": find_image(files, homes, number),
+            "stem": f"{homes[0]}/{number}",
+            "frame": frame,
+            **intrinsics,
+        }
+        for instance, extent in zip(instances, extents(camera, files, infos, frame, len(instances)), strict=True):
+            name = f"obj_{int(instance['obj_id']):06}"
             seen[name] += 1
-            with reading(camera.file("gt_info"), InputError):
-                if len(own := infos.get(frame, [{}] * len(instances))) != len(instances):
-                    raise ValueError(f"image {frame} has {len(own)} objects here, and {len(instances)} with a pose")
-                extent = _extent(own[place], mask)
             matrix = np.array(instance["cam_R_m2c"], float).reshape(3, 3)
             position = np.array(instance.get("cam_t_m2c", [0, 0, 0]), float).reshape(1, 3)
             # Without pinhole intrinsics, as for a fisheye, the rotation is made allocentric here and not later.
             if "x0" in extent and not intrinsics and position[0, 2] > 0:
                 matrix = facing(position)[0] @ matrix
-            yield shared | extent | {"object": name, "sequence": f"{name}-{seen[name]}", "mask": mask, "matrix": matrix}
+            yield shared | extent | {"object": name, "sequence": f"{name}-{seen[name]}", "matrix": matrix}
 
 
 def _extent(info: dict[str, Any], mask: str | None) -> dict[str, float]:

@@ -123,7 +123,7 @@ def in_pixels(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
         return table, []
     problems = []
     if table[["x1", "y1"]].max().max() < _LARGEST_SHARE:
-        sizes = _image_sizes(table["path"][table["x0"].notna()]).reindex(table.index).to_numpy()
+        sizes = image_sizes(table["path"][table["x0"].notna()]).reindex(table.index).to_numpy()
         if (unread := table["x0"].notna() & np.isnan(sizes[:, 0])).any():
             raise InputError(
                 f"{path}, row {some(table.index[unread])}: x0, y0, x1 and y1 are shares of an image that cannot be "
@@ -135,14 +135,14 @@ def in_pixels(path: Path, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
     fx, fy, cx, cy, fov = (column(table, name) for name in ("fx", "fy", "cx", "cy", "fov"))
     has_focal = fx.notna() | fy.notna() | fov.between(0, 180, "neither")
     if (short := has_focal & (fx + cx + cy).isna() & (table["x0"] + column(table, "qw")).notna()).any():
-        sizes = _image_sizes(table["path"][short]).reindex(table.index)
+        sizes = image_sizes(table["path"][short]).reindex(table.index)
         focal = fy.where(short).fillna(sizes.max(axis=1) / 2 / np.tan(np.radians(fov) / 2))
         middle = (sizes - 1) / 2
         table = table.assign(fx=fx.fillna(focal), cx=cx.fillna(middle["width"]), cy=cy.fillna(middle["height"]))
     return table, problems
 
 
-def _image_sizes(paths: pd.Series) -> pd.DataFrame:
+def image_sizes(paths: pd.Series) -> pd.DataFrame:
     """Each upright image's width and height, or NaN for a file that cannot be read."""
 
     @cache
