@@ -149,7 +149,7 @@ def fill(folder: Path, views: int) -> None:
     """One real view, and then records and embeddings alone."""
     Gallery(folder).add(picture(0), "real")
     with transaction(folder, write=True) as store:
-        many, checksum = store._database.executemany, storage._checksum
+        many, checksum = store._database.executemany, storage.checksum_of
         names = ((number + 2, str(number), checksum(str(number), None)) for number in range(views // 5))
         many("insert into objects values (?, ?, null, ?)", names)
         rows = ((row // 5 + 2, row, row + 1, checksum("", 0, row + 1, None)) for row in range(views))

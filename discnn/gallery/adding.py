@@ -1,7 +1,7 @@
 """Putting views into a gallery."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 from natsort import natsorted
 
 from discnn.gallery import pixels
-from discnn.gallery.incoming import Arrival
+from discnn.gallery.copying import Copy
+from discnn.gallery.incoming import Arrival, Incoming
 from discnn.gallery.matching import pack
 from discnn.gallery.orientation import is_apart, template
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.sources import digest
 from discnn.gallery.storage import ORIENTING_MODEL, Store, View
 from discnn.models import choice
 from pairs.cpus import map_on_cores
@@ -29,16 +29,33 @@ _VIEWS_A_BATCH = 128
 _ORIENTING = ("facebook/dinov2-small", 6, 140)
 
 
-def add_views(store: Store, recognizer: Recognizer, arrivals: Iterable[Arrival]) -> dict[str, Any]:
+def add(store: Store, recognizer: Recognizer, sources: Sequence[Incoming | Copy], replace: bool) -> dict[str, Any]:
     """Encode and record the views that are new, or whose orientation or mask is. Returns what ``Gallery.add`` does."""
-    adder, before = _Adder(store, recognizer), set(store.objects())
-    for _, group in groupby(arrivals, _whole):
+    adder, before = _Adder(store, recognizer), store.objects()
+    for _, group in groupby((one for source in sources for one in source.arrivals(store)), _whole):
         adder.add_all(group)
+        if not replace:
+            adder.refuse_twins()
+    if replace:
+        adder.remove_others(spared={origin for source in sources for origin in source.unread})
+        adder.refuse_twins()
     adder.encode_waiting()
+    updated = {name for source in sources for name in source.describe(store)}
+    updated |= {name for name, _ in store.objects().items() - before.items()}
+    new = adder.extended - before.keys()
     return dict(adder.counts) | {
-        "new_objects": natsorted(adder.extended - before),
-        "extended_objects": natsorted(adder.extended & before),
+        "new_objects": natsorted(new),
+        "extended_objects": natsorted(adder.extended - new),
+        "updated_objects": natsorted(updated - new),
     }
+
+
+def embed_uncovered(store: Store, recognizer: Recognizer, objects: Iterable[str]) -> None:
+    """After views were removed, give an embedding to the renders that had none because of them."""
+    adder = _Adder(store, recognizer)
+    for object in sorted(objects):
+        adder.embed_uncovered(object)
+    adder.encode_waiting()
 
 
 def _whole(arrival: Arrival) -> tuple[str, str]:
@@ -48,64 +65,84 @@ def _whole(arrival: Arrival) -> tuple[str, str]:
 
 class _Adder:
     def __init__(self, store: Store, recognizer: Recognizer) -> None:
-        self.counts = Counter(added=0, already_there=0, replaced=0)
-        self.extended: set[str] = set()
+        self.counts = Counter(added=0, already_there=0, replaced=0, removed=0)
         self._store, self._recognizer = store, recognizer
+        self._added = Counter[str]()  # by object
+        self.extended: set[str] = set()
         self._waiting: dict[int, tuple[View, Picture]] = {}  # by id: recorded, and not yet encoded
         self._embedded: dict[str, list[list[float]]] = {}
         self._seen: set[tuple[str, bytes]] = set()
+        self._twins: list[tuple[View, View, bytes]] = []  # a new view, another object's view, and their picture
 
-    def add_all(self, arrivals: Iterable[Arrival]) -> None:
+    def add_all(self, arrivals: Iterator[Arrival]) -> None:
         """Add an image, a video or a mesh. Two videos or meshes may share some pictures, such as dark ones."""
-        twins: list[View | None] = []
-        replaced, keyed = 0, ((one, digest(one.picture)) for one in arrivals)
-        start = [next(keyed)]
-        if is_mesh(start[0][0].file):
-            start += keyed
-            replaced = self._remove_old_renders(start[0][0].view, {key for _, key in start})
-        for place, ((view, picture, _), key) in enumerate(chain(start, keyed)):
-            twins.append(self._twin(view, picture, key))
-            outcome = self._add(view, picture, key)
-            self.counts["replaced" if outcome == "added" and place < replaced else outcome] += 1
+        twins, replaced, start = [], 0, [next(arrivals)]
+        if is_mesh(start[0].file):
+            start += arrivals
+            replaced = self._remove_old_renders(start[0].view, {one.digest for one in start})
+        for place, arrival in enumerate(chain(start, arrivals)):
+            twins.append(self._twin(arrival))
+            outcome = self._add(arrival)
+            outcome = "replaced" if outcome == "added" and place < replaced else outcome
+            self.counts[outcome] += 1
+            self._added[arrival.view.object] += outcome == "added"
         if all(twins) and (twin := twins[0]):
-            raise InputError(
-                f"One picture cannot be two objects: {view.source or 'the image'} would be '{view.object}', and "
-                f"{twin.source or 'the same image'} is '{twin.object}'. Keep one of them. Nothing was added."
-            )
+            self._twins.append((start[0].view, twin, start[0].digest))
 
-    def _remove_old_renders(self, view: View, keys: set[bytes]) -> int:
+    def refuse_twins(self) -> None:
+        for view, twin, digest in self._twins:
+            if self._store.has_view(twin.object, digest):
+                raise InputError(
+                    f"One picture cannot be two objects: {view.source or 'the image'} would be '{view.object}', and "
+                    f"{twin.source or 'the same image'} is '{twin.object}'. Keep one of them. Nothing was added."
+                )
+
+    def remove_others(self, spared: set[str]) -> None:
+        """Leave each object that views arrived for with those alone, and with the ones from ``spared`` sources."""
+        for object, added in self._added.items():
+            views = (one for one in self._store.views(object) if one.source not in spared)
+            old = [one.id for one in views if (object, self._store.digest(one.id)) not in self._seen]
+            for id in old:
+                self._remove(id, object)
+            replaced = min(added, len(old))
+            self.counts.update(added=-replaced, replaced=replaced, removed=len(old) - replaced)
+            self.embed_uncovered(object)
+
+    def _remove_old_renders(self, view: View, digests: set[bytes]) -> int:
         """A mesh that was edited, or is given another up axis, must not keep the views that it had."""
         old = {one.id for one in self._store.views(view.object) if one.source == view.source}
-        if old <= {self._store.holders(key).get(view.object) for key in keys}:
+        if set(map(self._store.digest, old)) <= digests:
             return 0
         for id in old:
             self._remove(id, view.object)
         return len(old)
 
-    def _twin(self, view: View, picture: Picture, key: bytes) -> View | None:
+    def _twin(self, arrival: Arrival) -> View | None:
         """The same picture in another object, unless their masks mark different things in it."""
-        if view.object in (holders := self._store.holders(key)):
+        if arrival.view.object in (holders := self._store.holders(arrival.digest)):
             return None
         for id in holders.values():
-            mask = self._stored_mask(id, picture)
-            if mask is None or picture.mask is None or np.array_equal(mask, picture.mask):
+            if len({self._stored_bits(id), arrival.bits} - {b""}) < 2:
                 return self._store.view(id)
         return None
 
-    def _add(self, view: View, picture: Picture, key: bytes) -> str:
-        is_repeat = (view.object, key) in self._seen
-        self._seen.add((view.object, key))
-        if (id := self._store.holders(key).get(view.object)) is None:
+    def _add(self, arrival: Arrival) -> str:
+        view, picture, _, digest, copied = arrival
+        is_repeat = (view.object, digest) in self._seen
+        self._seen.add((view.object, digest))
+        if (id := self._store.holders(digest).get(view.object)) is None:
             self.extended.add(view.object)
-            self._record(view, picture, key)
+            self._record(arrival)
             return "added"
         old = self._store.view(id)
-        if is_repeat or not (_is_turned(view, old) or self._has_new_mask(old, picture)):
-            self._complete(id, picture)
+        if is_repeat or copied or not (_is_turned(view, old) or self._has_new_mask(old, arrival.bits)):
+            self._complete(id, arrival)
             return "already_there"
-        picture = picture._replace(mask=self._stored_mask(id, picture)) if picture.mask is None else picture
+        if picture.mask is None and (bits := self._stored_bits(id)):
+            picture = picture._replace(mask=pixels.mask_of(bits, picture.pixels.shape))
         self._remove(id, view.object)
-        self._record(view._replace(rotation=view.rotation or old.rotation), picture, key, old.row is not None)
+        view = view._replace(rotation=view.rotation or old.rotation)
+        self._record(arrival._replace(view=view, picture=picture), old.row is not None)
         return "replaced"
 
     def _remove(self, id: int, object: str) -> None:
@@ -114,41 +151,55 @@ class _Adder:
         self._store.remove_view(id)
         self._embedded.pop(object, None)
 
-    def _stored_mask(self, id: int, picture: Picture) -> np.ndarray | None:
-        has_mask = self._store.has_part(id, "mask")
-        return pixels.mask_of(self._store.part(id, "mask"), picture.pixels.shape) if has_mask else None
+    def _stored_bits(self, id: int) -> bytes:
+        return pixels.stored_bits({"mask": self._store.part(id, "mask")} if self._store.has_part(id, "mask") else {})
 
-    def _complete(self, id: int, picture: Picture) -> None:
+    def _complete(self, id: int, arrival: Arrival) -> None:
         """Give a view of an earlier format the pixels and the mask that it did not keep."""
-        is_large = max(picture.pixels.shape[:2]) > pixels.THUMBNAIL_SIDE
-        wanted = ["pixels"] * is_large + ["mask"] * (picture.mask is not None)
+        is_large = max(arrival.picture.pixels.shape[:2]) > pixels.THUMBNAIL_SIDE
+        wanted = ["pixels"] * is_large + ["mask"] * bool(arrival.bits)
         if missing := [kind for kind in wanted if not self._store.has_part(id, kind)]:
-            parts = pixels.parts_of(picture)
+            parts = arrival.parts or pixels.parts_of(arrival.picture)
             self._store.add_parts(id, {kind: parts[kind] for kind in missing})
 
-    def _has_new_mask(self, old: View, picture: Picture) -> bool:
-        if picture.mask is None:
-            return False
-        if not self._store.has_part(old.id, "mask"):  # earlier releases did not record it
-            return not old.is_cut_out
-        mask = self._stored_mask(old.id, picture)
-        return mask is None or not np.array_equal(mask, picture.mask)
+    def _has_new_mask(self, old: View, bits: bytes) -> bool:
+        if not self._store.has_part(old.id, "mask"):  # format 1 did not record it
+            return bool(bits) and not old.is_cut_out
+        return bool(bits) and bits != self._stored_bits(old.id)
 
-    def _record(self, view: View, picture: Picture, key: bytes, needs_embedding: bool = False) -> None:
-        """Orientation needs far more renders than recognition, so one that is turned like another gets no embedding."""
-        store, marked = self._store, outline(picture.pixels, picture.mask)
-        view = view._replace(is_cut_out=not marked.all())
-        turn = view.rotation if view.is_cut_out else None
-        if needs_embedding or not turn or is_apart(turn, self._embedded_rotations(view.object), _EMBEDDED_DEGREES):
-            view = view._replace(
-                row=store.embedding_count + sum(one.row is not None for one, _ in self._waiting.values())
-            )
-            if turn:
-                self._embedded_rotations(view.object).append(turn)
+    def _record(self, arrival: Arrival, needs_embedding: bool = False) -> None:
+        picture = arrival.picture
+        marked = outline(picture.pixels, picture.mask)
+        view = arrival.view._replace(is_cut_out=not marked.all())
+        if needs_embedding or self._is_uncovered(view):
+            view = self._with_row(view)
         if view.rotation:
-            _keep_orienting_model(store)
-        id = store.add_view(view, key, pixels.parts_of(picture, is_render=is_mesh(view.source)))
-        self._waiting[id] = view, picture._replace(mask=marked)
+            _keep_orienting_model(self._store)
+        parts = arrival.parts or pixels.parts_of(picture, is_render=is_mesh(arrival.file))
+        id = self._store.add_view(view, arrival.digest, parts)
+        self._encode_later(view._replace(id=id), picture._replace(mask=marked))
+
+    def embed_uncovered(self, object: str) -> None:
+        for view in self._store.views(object):
+            if view.row is None and self._is_uncovered(view):
+                self._store.update_view(view := self._with_row(view))
+                self._encode_later(view, self._store.picture(view.id))
+
+    def _is_uncovered(self, view: View) -> bool:
+        """Orientation needs far more renders than recognition, so one that is turned like another gets no embedding."""
+        if not (view.is_cut_out and view.rotation):
+            return True
+        return is_apart(view.rotation, self._embedded_rotations(view.object), _EMBEDDED_DEGREES)
+
+    def _with_row(self, view: View) -> View:
+        if view.is_cut_out and view.rotation:
+            self._embedded_rotations(view.object).append(view.rotation)
+        waiting = sum(one.row is not None for one, _ in self._waiting.values())
+        return view._replace(row=self._store.embedding_count + waiting)
+
+    def _encode_later(self, view: View, picture: Picture) -> None:
+        self._waiting.pop(view.id, None)  # embeddings are appended in this order
+        self._waiting[view.id] = view, picture
         if len(self._waiting) == _VIEWS_A_BATCH:
             self.encode_waiting()
 
@@ -170,9 +221,9 @@ class _Adder:
 
     def _encode(self, id: int) -> tuple[np.ndarray | None, dict[str, bytes]]:
         view, picture = self._waiting[id]
-        parts = (
-            {"template": template(self._recognizer.orienting_encoder(self._store), picture)} if view.rotation else {}
-        )
+        parts = {}
+        if view.rotation and not self._store.has_part(id, "template"):
+            parts["template"] = template(self._recognizer.orienting_encoder(self._store), picture)
         if view.row is None:
             return None, parts
         features = self._recognizer.features(self._store, picture)

@@ -48,6 +48,7 @@ class Answer(_Result):
         box: the part of the photograph that was answered for, as ``[x0, y0, x1, y1]`` in pixels.
         object: always the best guess.
         category: that object's category.
+        fields: the catalogue's other columns for that object, under the user's headers.
         known: whether to trust the guess.
         confidence: from 0 to 1.
         reason: why the answer is not ``known``.
@@ -61,6 +62,7 @@ class Answer(_Result):
     box: list[int] | None
     object: str
     category: str | None
+    fields: dict[str, str]
     known: bool
     confidence: float
     reason: str | None
@@ -76,6 +78,7 @@ class Detection(_Result):
         box_confidence: that the box holds one object like the gallery's, whichever.
         object: always the best guess.
         category: that object's category.
+        fields: the catalogue's other columns for that object, under the user's headers.
         known: whether to trust the guess.
         confidence: that box and name are both right, from 0 to 1.
         reason: why the name is not ``known``.
@@ -89,6 +92,7 @@ class Detection(_Result):
     box_confidence: float
     object: str
     category: str | None
+    fields: dict[str, str]
     known: bool
     confidence: float
     reason: str | None

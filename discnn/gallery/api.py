@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from PIL import Image
 
 from discnn.gallery import (
     adding,
+    creating,
     detecting,
     detection_evaluation,
     evaluation,
@@ -22,15 +22,16 @@ from discnn.gallery import (
     frames,
     labelled,
     sources,
-    storage,
+    upkeep,
 )
 from discnn.gallery.answers import Answer, Detections
+from discnn.gallery.copying import Copy
 from discnn.gallery.frames import GivenIntrinsics, Images
 from discnn.gallery.incoming import Incoming
 from discnn.gallery.names import Names
 from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.storage import MODEL, Store, View, transaction
+from discnn.gallery.storage import MODEL, Store, View, is_gallery, transaction
 from discnn.models import choice
 from pairs.cpus import map_on_cores
 from pairs.errors import InputError
@@ -62,7 +63,7 @@ class Gallery:
         self._recognizer = Recognizer()
         self._has_warned = False
         if create:
-            storage.create(self.folder)
+            creating.create(self.folder)
         with transaction(self.folder) as store:
             self._check_model(store)
 
@@ -87,53 +88,77 @@ class Gallery:
 
     def add(
         self,
-        source: Images,
+        source: "Images | Gallery",
         object: str | None = None,
         *,
         up: str | None = None,
+        symmetry: str | None = None,
         format: str | None = None,
         columns: Iterable[str] = (),
+        encoding: str | None = None,
+        replace: bool = False,
     ) -> dict[str, Any]:
         """Add views, all or none.
 
         Args:
-            source: an image, a video, a mesh, a folder of them, a manifest (a file or a DataFrame), an image in
-                memory, or a list of these. The object is the nearest part of a file's path that names a thing:
-                ``milk`` for ``milk.jpg`` and for ``milk/images/front.jpg``.
+            source: an image, a video, a mesh, a folder of them, a manifest (CSV, XLSX or a DataFrame), another
+                gallery, an image in memory, or a list of these. The object is the nearest part of a file's path that
+                names a thing: ``milk`` for ``milk.jpg`` and for ``milk/images/front.jpg``. A manifest's other columns
+                become the objects' ``fields``.
             object: one name for all that ``source`` holds.
             up: the meshes' up axis, such as ``z``. The default is y for OBJ and glTF, and else z.
+            symmetry: the turns that leave the meshes looking the same, in their files' axes, such as ``z:4``, or
+                ``none``. The default is what a manifest or a BOP dataset says, or else what their shape shows.
             format: the source's format, if it is not to be recognised. With ``images``, each file is an object.
             columns: a manifest's own names for columns, such as ``["object=SKU"]``.
+            encoding: that of a CSV file which is not Unicode, such as ``cp1252``.
+            replace: the objects that ``source`` has views of lose their other views.
 
         Returns:
-            How many views were ``added``, were ``already_there``, and ``replaced`` a stored one because they bring
-            another orientation or mask. The names of the ``new_objects``, and of the ``extended_objects`` that were
-            there before and got more views.
+            How many views were ``added``, were ``already_there``, ``replaced`` a stored one, or were ``removed`` with
+            none in their place. The names of the ``new_objects``, of the ``extended_objects`` that were there before
+            and got new views, and of the ``updated_objects`` whose fields or category changed.
         """
-        if not (incoming := [Incoming(one, object, up, format, columns) for one in frames.each(source)]):
+
+        def opened(one: Any) -> Incoming | Copy:
+            one = one.folder if isinstance(one, Gallery) else one
+            folder = Path(one).expanduser() if isinstance(one, str | Path) else self.folder
+            if not is_gallery(folder) or folder.samefile(self.folder):
+                return Incoming(one, object, up, format, columns, encoding, symmetry)
+            if object is not None or up or symmetry or format or columns or encoding:
+                raise InputError(f"{one} is a gallery, which is added as it is. Only --model and --replace apply.")
+            return Copy(folder)
+
+        if not (incoming := list(map(opened, [source] if isinstance(source, Gallery) else frames.each(source)))):
             raise InputError("The list of sources is empty.")
-        with self._changing() as store:
+        with self._changing("add") as store:
             self._check_model(store)
             if not store.setting("model"):
                 model = self._model or choice.choose(choice.DEFAULT)
                 store.write_file(MODEL, choice.as_onnx(model))
                 store.set("model", {"name": sources.printable(model.name), "identity": model.identity})
-            arrivals = (view for one in incoming for view in one.arrivals(store))
-            added = adding.add_views(store, self._recognizer, arrivals)
-            for one in incoming:
-                one.describe(store)
-            return added
+            return adding.add(store, self._recognizer, incoming, replace)
 
-    def remove(self, *objects: str) -> None:
-        """Remove objects with all their views. If one of them is not there, none is removed."""
-        with self._changing() as store:
-            known = store.objects()
-            names = Names(known)
-            for name in dict.fromkeys(map(sources.object_name, objects)):
-                if (found := names.find(name)) is None:
-                    hint = "".join(f" Did you mean '{close}'?" for close in get_close_matches(name, known, n=1))
-                    raise InputError(f"{self.folder} has no object '{name}', so nothing was removed.{hint}")
-                store.remove(found)
+    def remove(self, *objects: str, views: Iterable[int] = ()) -> None:
+        """Remove objects with all their views, and single ``views`` by their ids. An object goes with its last view.
+
+        If one of them is not there, none is removed.
+        """
+        with self._changing("remove") as store:
+            upkeep.remove(store, self._recognizer, objects, views)
+
+    def rename(self, old: str, new: str) -> dict[str, Any]:
+        """Give an object another name. If the gallery has an object of that name, the two are merged.
+
+        Returns the ``object`` as it is now spelled, and whether it was ``merged``.
+        """
+        with self._changing("rename") as store:
+            return upkeep.rename(store, old, new)
+
+    def undo(self) -> str:
+        """Take back the last change, whichever it was, and return its name, such as ``add``. Only one is kept."""
+        with transaction(self.folder, write=True) as store:
+            return store.undo()
 
     def identify(
         self,
@@ -245,15 +270,18 @@ class Gallery:
         Returns the ``threshold``, and what it gives on these photographs.
         """
         table = sources.read_labelled(photographs, format=format, columns=columns)
-        with transaction(self.folder, write=True) as store:
+        with transaction(self.folder, write=True, change="calibrate") as store:
             return labelled.calibrate(store, self._recognizer, table, precision, force)
 
-    def export(self, out: str | Path) -> dict[str, Any]:
-        """Write a copy to a new folder, with ``requirements.txt`` for a machine without torch. It answers the same."""
+    def export(self, out: str | Path, *, paths: bool = True) -> dict[str, Any]:
+        """Write a copy to a new folder, with ``requirements.txt`` for a machine without torch. It answers the same.
+
+        Without ``paths``, each view's ``source`` is cut to its file's name, so the copy tells none of your folders.
+        """
         with transaction(self.folder) as store:
             self._recognizer.index(store)  # which refuses an empty gallery
             is_int8 = self._recognizer.encoder(store).is_int8
-            export.export(store, Path(out).expanduser())
+            export.export(store, Path(out).expanduser(), paths)
             return {**store.counts(), "weights": "int8" if is_int8 else "float32", "folder": str(out)}
 
     def summary(self) -> dict[str, Any]:
@@ -266,6 +294,11 @@ class Gallery:
         """Each object's category."""
         with transaction(self.folder) as store:
             return dict(natsorted(store.objects().items()))
+
+    def fields(self, object: str) -> dict[str, str]:
+        """What the catalogue says of an object, under its own headers."""
+        with transaction(self.folder) as store:
+            return store.fields(*upkeep.existing(store, [object]))
 
     def views(self, object: str | None = None) -> list[View]:
         """The views of one object or of all, in the order in which they were added."""
@@ -296,9 +329,9 @@ class Gallery:
         return sorted(pairs.values(), key=lambda pair: -pair["similarity"])
 
     @contextmanager
-    def _changing(self) -> Iterator[Store]:
+    def _changing(self, change: str) -> Iterator[Store]:
         """A write that refits the calibration, in the same transaction, if it changes any view."""
-        with transaction(self.folder, write=True) as store:
+        with transaction(self.folder, write=True, change=change) as store:
             changes = store.setting("changes")
             yield store
             if store.setting("changes") != changes:

@@ -3,15 +3,16 @@
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from discnn.gallery import sources
+from discnn.gallery import catalogue, pixels, sources
 from discnn.gallery.names import Name, Names
 from discnn.gallery.sources import One, digest, printable
 from discnn.gallery.storage import Store, View
@@ -21,7 +22,7 @@ from pairs.io.progress import warn
 from pairs.manifest import column, image_names
 from pairs.media import is_mesh
 from pairs.readers import words
-from pairs.readers.naming import Unnamed, is_counter
+from pairs.readers.naming import is_counter
 from pairs.rotations import orientations, to_quaternions
 
 if TYPE_CHECKING:
@@ -29,11 +30,21 @@ if TYPE_CHECKING:
 
 
 class Arrival(NamedTuple):
-    """A view that is not yet numbered, with its picture and the ``file`` that holds it."""
+    """A view that is not yet numbered, with its picture and the ``file`` that holds it.
+
+    One from another gallery has the ``digest`` of its original, and the ``parts`` in which its picture was stored.
+    """
 
     view: View
     picture: Picture
     file: str
+    digest: bytes
+    parts: dict[str, bytes] | None = None
+
+    @property
+    def bits(self) -> bytes:
+        """Of the mask that it first came with."""
+        return pixels.stored_bits(self.parts) if self.parts else pixels.bits_of(self.picture.mask)
 
 
 class Incoming:
@@ -46,15 +57,18 @@ class Incoming:
         up: str | None = None,
         format: str | None = None,
         columns: Iterable[str] = (),
+        encoding: str | None = None,
+        symmetry: str | None = None,
     ) -> None:
+        self.unread: set[str] = set()  # the sources of the rows that gave no picture
         self._picture: Picture | None = None
         self._meshes: dict[int, MeshFile] = {}
         self._objects: list[str] = []  # each row's, as the gallery names it
+        self._headers: dict[str, str] = {}
+        self._is_sheet = False
         if isinstance(source, str | Path | pd.DataFrame):
-            try:
-                self._table = sources.read_labelled(source, object, format=format, columns=columns, meshes=True)
-            except Unnamed as error:
-                raise InputError(f"{error} If all show one object, pass --object NAME.") from None
+            found = sources.read_catalogue(source, object, format, columns, encoding)
+            self._table, self._headers, self._is_sheet = found.manifest, found.headers, found.format == "manifest"
         elif object is None:
             raise InputError('An image in memory needs a name, as in gallery.add(image, object="milk").')
         else:
@@ -63,15 +77,21 @@ class Incoming:
         if rows := [row for row, file in enumerate(self._table["path"]) if is_mesh(file)]:
             from discnn.gallery.meshes import checked  # an export runs without the renderer
 
-            self._meshes = dict(zip(rows, checked(list(map(Path, self._table["path"].iloc[rows])), up), strict=True))
-        elif up:
-            raise InputError("--up is for meshes. Leave it out.")
+            files = checked(list(map(Path, self._table["path"].iloc[rows])), up, symmetry)
+            for row, file, own in zip(rows, files, column(self._table, "symmetry").iloc[rows], strict=True):
+                self._meshes[row] = replace(file, symmetry=own) if symmetry is None and isinstance(own, str) else file
+        elif up or symmetry is not None:
+            raise InputError(f"{'--up' if up else '--symmetry'} is for meshes. Leave it out.")
         self._names = sources.names_of(self._table)
+        if self._is_sheet:
+            catalogue.check_names(self._names)
         self._origins = [printable(origin) for origin in image_names(self._table)]
         named_after = zip(self._names, column(self._table, "named_after"), strict=True)
         self._named_after = {name: Path(place) for name, place in named_after if isinstance(place, str)}
 
     def arrivals(self, store: Store) -> Iterator[Arrival]:
+        if self._is_sheet and not self._named_after:
+            store.rename(catalogue.moves(self._names, store.objects(), self._shows(store)))
         stored, kept = store.objects(), self._stored_as(store)
         self._check_spellings(stored)
         chosen = Names(stored).match(self._names, self._settled(kept, stored))
@@ -90,17 +110,45 @@ class Incoming:
             return View(0, name, category, self._origins[row], False, None, turn)
 
         rotations, files = orientations(self._table), self._table["path"].tolist()
+        self.unread = {origin for row, origin in enumerate(self._origins) if row not in self._meshes}
         for row, picture in self._pictures([row for row in range(len(files)) if row not in self._meshes], "Adding"):
-            yield Arrival(view(row, rotations[row]), picture, files[row])
+            self.unread.discard(self._origins[row])
+            yield Arrival(view(row, rotations[row]), picture, files[row], digest(picture))
         for row in self._meshes:
-            yield from (Arrival(view(row, rotation), picture, files[row]) for rotation, picture in self._renders(row))
+            for rotation, picture in self._renders(row):
+                yield Arrival(view(row, rotation), picture, files[row], digest(picture))
 
-    def describe(self, store: Store) -> None:
-        """Give the objects their meshes, once their views are in the gallery."""
+    def describe(self, store: Store) -> set[str]:
+        """After their views, give the objects all else that the source says. Returns those whose fields changed."""
         for row, mesh in self._meshes.items():
             from discnn.gallery.meshes import packed
 
             store.set_object_part(self._objects[row], "mesh", packed(mesh))
+        if not self._is_sheet:
+            return set()
+        stored, named = store.objects(), zip(self._objects, self._names, strict=True)
+        store.rename(
+            {own: Name(own, name.category) for own, name in named if name.category and stored.get(own, "") is None}
+        )
+        fields = catalogue.fields_of(self._table, self._headers, self._objects)
+        return {name for name in fields if name in stored and catalogue.update_fields(store, name, fields[name])}
+
+    def _shows(self, store: Store) -> Callable[[Name, str], bool]:
+        """A function that says whether a name's rows have a file or a picture of a stored object."""
+        rows = defaultdict(list)
+        for row, name in enumerate(self._names):
+            rows[name].append(row)
+
+        def shows(name: Name, object: str) -> bool:
+            if {view.source for view in store.views(object)} & {self._origins[row] for row in rows[name]}:
+                return True
+            with suppress(InputError):  # an unreadable image is reported when it is added
+                found = self._pictures([row for row in rows[name] if row not in self._meshes], "Comparing")
+                digests = [digest(picture) for _, picture in found]
+                return any(store.has_view(object, one) for one in digests)
+            return False
+
+        return shows
 
     def _pictures(self, rows: list[int], title: str) -> Iterator[tuple[int, Picture]]:
         if self._picture is not None:
@@ -163,13 +211,13 @@ class Incoming:
             if name in growing and not own and (len(found) > 1 or sharers[settled[name]] > 1):
                 raise InputError(
                     f"The gallery has the views of '{name.object}' under {some(map(repr, sorted(found)))}, so its new "
-                    "views have no one object to join. Remove these objects, and add the source again."
+                    "views have no one object to join. Merge them with gallery rename, and add the source again."
                 )
             renamed += [f"'{name.object}' as '{one}'" for one in sorted(found - own)]
         if renamed:
             warn(
                 f"The gallery has views under other names, which stay: {some(renamed, 5)}. To rename an object, "
-                "remove it and add it again."
+                "use gallery rename."
             )
         return settled
 

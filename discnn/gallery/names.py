@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from pairs.errors import InputError, some
@@ -41,6 +42,19 @@ class Names:
     def find(self, text: str) -> str | None:
         """The object that a user means by ``name`` or ``category/name``, if there is one."""
         return text if text in self._categories else _only(text, self._by_key.get(_key(text), []))
+
+    def holder(self, text: str) -> str | None:
+        """The object that has this very name. Unlike ``find``, it does not take ``cup`` for ``red/cup``."""
+        alike = [one for one in self._by_key.get(_key(text), []) if _key(text) in (_key(one.object), _key(one.full))]
+        return text if text in self._categories else _only(text, alike)
+
+    def surely(self, label: Name) -> str | None:
+        """The object of a stored label, unless there is doubt: another may have taken a removed one's name."""
+        with suppress(InputError):
+            if found := self.find(label.full) or self.find(label.bare):
+                categories = {spelling(one) for one in (label.category, self._categories[found]) if one}
+                return found if len(categories) < 2 else None
+        return None
 
     def match(self, names: Iterable[Name], settled: Mapping[Name, str] | None = None) -> dict[Name, str]:
         """The gallery's name for each of one source's objects. One that it lacks gets a name that is free.

@@ -21,11 +21,20 @@ LONGEST_SIDE = 640
 def parts_of(picture: Picture, is_render: bool = False) -> dict[str, bytes]:
     """A render can be made again from its mesh, so it is kept only as a thumbnail."""
     image = Image.fromarray(picture.pixels)
-    parts = {"mask": zlib.compress(b"" if picture.mask is None else np.packbits(picture.mask).tobytes())}
+    parts = {"mask": zlib.compress(bits_of(picture.mask))}
     if not is_render and max(image.size) > THUMBNAIL_SIDE:
         parts["pixels"] = _jpeg(image, quality=95, subsampling=0)
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     return parts | {"thumbnail": _jpeg(image, quality=88)}
+
+
+def bits_of(mask: np.ndarray | None) -> bytes:
+    return b"" if mask is None else np.packbits(mask).tobytes()
+
+
+def stored_bits(parts: Mapping[str, bytes]) -> bytes:
+    """The bits of the mask, of which there are none if it was not given or not kept."""
+    return zlib.decompress(parts["mask"]) if "mask" in parts else b""
 
 
 def _jpeg(image: Image.Image, **options: int) -> bytes:
@@ -36,18 +45,16 @@ def _jpeg(image: Image.Image, **options: int) -> bytes:
 def picture_of(parts: Mapping[str, bytes]) -> Picture:
     """Formats 1 and 2 kept only the thumbnail. Format 2 kept the mask too, but not its size."""
     image = Image.open(io.BytesIO(parts.get("pixels") or parts["thumbnail"]))
-    length = len(zlib.decompress(parts["mask"])) if "mask" in parts else 0
+    length = len(bits := stored_bits(parts))
     sizes = [image.size] if length == _bytes_of_mask(*image.size) else _whole_sizes(image.size, length)
     if len(sizes) != 1:
         return Picture(np.asarray(image))
-    mask = Image.fromarray(mask_of(parts["mask"], sizes[0][::-1])).convert("L")  # type: ignore[arg-type]
+    mask = Image.fromarray(mask_of(bits, sizes[0][::-1])).convert("L")
     return Picture(np.asarray(image), np.asarray(mask.resize(image.size, Image.Resampling.BOX)) >= 128)
 
 
-def mask_of(part: bytes, shape: tuple[int, ...]) -> np.ndarray | None:
-    """The mask of a picture whose pixels have this shape, or None if it came without one."""
-    if not (bits := zlib.decompress(part)):
-        return None
+def mask_of(bits: bytes, shape: tuple[int, ...]) -> np.ndarray:
+    """The mask of a picture whose pixels have this shape."""
     return np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1]).reshape(shape[:2]) > 0
 
 

@@ -72,7 +72,7 @@ class Recognizer:
         best, (value, doubt) = ranked[0], confidence(ranked)
         known = value >= calibration.threshold(store.setting("calibration"))
         answer = Answer(object=best.view.object, category=best.view.category, known=known, confidence=value)
-        answer |= ({} if known else {"reason": doubt}) | {"candidates": []}
+        answer |= ({} if known else {"reason": doubt}) | {"fields": store.fields(answer.object), "candidates": []}
         for view, score, _, match, *_ in ranked[:k]:
             matched = {"points": match.points.astype(float).round(4).tolist()} if points else {}
             answer.candidates.append(

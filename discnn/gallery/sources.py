@@ -3,6 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,11 @@ from pairs.errors import InputError, some
 from pairs.images import Picture
 from pairs.io.decoding import each_image
 from pairs.io.progress import warn
-from pairs.manifest import Source, boxes, column
+from pairs.io.tables import UnknownEncoding
+from pairs.manifest import COLUMNS, Source, boxes, column
 from pairs.media import is_image
 from pairs.readers import read_images
+from pairs.readers.naming import Unnamed
 from pairs.readers.objects import read_objects
 from pairs.readers.options import Options
 from pairs.thumbnails import read_thumbnail, thumbnail
@@ -67,19 +70,48 @@ def read_labelled(
     meshes: bool = False,
 ) -> pd.DataFrame:
     """The same, with the reader's object on every row. ``object`` names them all. With ``meshes``, each has a row."""
+    return _labelled(source, object, format, _options(columns), meshes).manifest
+
+
+def read_catalogue(
+    source: str | Path | pd.DataFrame,
+    object: str | None,
+    format: str | None,
+    columns: Iterable[str],
+    encoding: str | None,
+) -> Source:
+    """The same with meshes, for ``add``. A manifest's ``headers`` name the columns that become fields."""
+    try:
+        return _labelled(source, object, format, _options(columns)._replace(encoding=encoding, is_catalogue=True), True)
+    except Unnamed as error:
+        raise InputError(f"{error} If all show one object, pass --object NAME.") from None
+    except UnknownEncoding as error:
+        readings = "".join(f"\n  --encoding {name:<10} {text!r}" for name, text in error.readings.items())
+        raise InputError(f"{error} Or pass the option that spells this rightly:{readings}") from None
+
+
+def _labelled(
+    source: str | Path | pd.DataFrame, object: str | None, format: str | None, options: Options, meshes: bool
+) -> Source:
     object = None if object is None else object_name(object)
-    if isinstance(source, pd.DataFrame):
-        table = read_photographs(source, columns=columns)
-        table = table if object is None else table.assign(object=object, category=None)
+    if not isinstance(source, pd.DataFrame):
+        found = read_objects(source, format, options, object=object, meshes=meshes)
+    elif options.columns:
+        found = read_images(source, format, options)
     else:
-        table = _with_warnings(read_objects(source, format, _options(columns), object=object, meshes=meshes))
+        own = {name: str(name) for name in source if name not in (*COLUMNS, "named_after")}
+        found = Source("manifest", read_photographs(source), headers=own)
+    table = _with_warnings(found)
+    table = table if object is None else table.assign(object=object, category=None)
     if (nameless := column(table, "object").isna()).any():
         raise InputError(
             f"These images have no object: {some(table['path'][nameless])}. Fill in a manifest's column object, or say "
             "which column it is, as in --column object=SKU."
         )
     categories = column(table, "category").astype("object").map(object_name, "ignore")
-    return table.assign(object=table["object"].map(object_name), category=categories.astype("object"))
+    return replace(
+        found, manifest=table.assign(object=table["object"].map(object_name), category=categories.astype("object"))
+    )
 
 
 def names_of(table: pd.DataFrame) -> list[Name]:

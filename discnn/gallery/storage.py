@@ -1,18 +1,13 @@
-"""A gallery's folder: records in SQLite, embeddings in one array, and the models that made them.
+"""One state of a gallery: its objects and views, and all that belongs to them.
 
-SQLite's transaction is the only commit. Files beside it are written and synced first and count only once a record
-gives their length and checksum, so a kill or a full disk leaves the old gallery or the new. SQLite does not
-notice a changed byte, so each record has a checksum too.
+SQLite's transaction is the only commit, so a kill or a full disk leaves the old gallery or the new.
 """
 
-import errno
 import json
-import os
-import sqlite3
-import threading
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,14 +15,20 @@ import numpy as np
 
 from discnn.gallery import pixels, schema
 from discnn.gallery.database import DATABASE, connected, damaged
-from pairs.errors import InputError, some
+from discnn.gallery.files import DETECTOR_MODEL, EMBEDDINGS, MODEL, MODEL_FILES, ORIENTING_MODEL, POSE_MODEL, Files
+from discnn.gallery.journal import Journal
+from discnn.gallery.names import Name, Names
+from discnn.gallery.records import checksum_of
+from pairs.errors import InputError
 from pairs.images import Picture
-from pairs.io.files import check_version, is_hidden
+from pairs.io.files import check_version
+from pairs.io.tables import heading
+from pairs.media import is_mesh
 
-EMBEDDINGS = "codes.f16"
-MODEL, ORIENTING_MODEL = "model.onnx", "orientation.onnx"
-DETECTOR_MODEL, POSE_MODEL = "detector.onnx", "pose.onnx"
-MODEL_FILES = (MODEL, ORIENTING_MODEL, DETECTOR_MODEL, POSE_MODEL)
+__all__ = ["DATABASE", "DETECTOR_MODEL", "EMBEDDINGS", "MODEL", "MODEL_FILES", "ORIENTING_MODEL", "POSE_MODEL"]
+__all__ += ["Label", "Store", "View", "is_gallery", "transaction"]
+# Settings that an undo leaves as they are: readers may be using the files that they describe.
+_LASTING = ("changes", "model", EMBEDDINGS, *MODEL_FILES)
 _SELECT_VIEWS = """select views.id, name, category, objects.checksum, source, is_cut_out, code, rotation, views.checksum
     from views join objects on objects.id = views.object"""
 _SELECT_OBJECT_PARTS = """select cast(data as blob), object_parts.checksum, name, category, objects.checksum
@@ -65,56 +66,12 @@ def is_gallery(folder: str | Path) -> bool:
     return Path(folder, DATABASE).exists() or Path(folder, EMBEDDINGS).exists()
 
 
-def _checksum(*values: object) -> int:
-    return zlib.crc32(json.dumps(values, default=repr).encode())
-
-
-def create(folder: Path) -> None:
-    """Make an empty gallery in a new or empty folder, unless there is one."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Name a gallery, or a new folder for one.")
-    found = sorted(path.name for path in folder.glob("*") if not is_hidden(path.name))
-    if found and not is_gallery(folder):
-        raise InputError(f"{folder} holds {some(found)} and is not a gallery. Name a new or empty folder.")
-    if (folder / EMBEDDINGS).exists():
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    with connected(folder, "rwc") as database:
-        database.execute("pragma journal_mode = wal")
-        database.execute("begin immediate")
-        if not database.execute("select 1 from sqlite_master").fetchone():
-            schema.migrate(database, 0)
-        database.execute("commit")
-    (folder / EMBEDDINGS).touch()
-
-
 @contextmanager
-def undone_on_failure(folder: Path) -> Iterator[None]:
-    """If the block fails, remove the gallery and the folders that it made, unless someone has put views there."""
-    was_gallery, made = is_gallery(folder), [one for one in (folder, *folder.parents) if not one.exists()]
-    try:
-        yield
-    except BaseException:
-        if not was_gallery:
-            with suppress(InputError, OSError):
-                _discard_if_empty(folder)
-                for one in made:
-                    one.rmdir()
-        raise
+def transaction(folder: Path, write: bool = False, change: str = "a change") -> Iterator["Store"]:
+    """One state of the gallery, whatever others write meanwhile. Changes count if the block ends without an error.
 
-
-def _discard_if_empty(folder: Path) -> None:
-    if (folder / EMBEDDINGS).exists():
-        with transaction(folder, write=True) as store:
-            if not store.is_empty:
-                return
-    for name in (EMBEDDINGS, *MODEL_FILES, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
-        (folder / name).unlink(missing_ok=True)
-
-
-@contextmanager
-def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
-    """One state of the gallery, whatever others write meanwhile. Changes count if the block ends without an error."""
+    All that it changes is what ``Store.undo`` takes back, and ``change`` is what that calls it.
+    """
     absent = InputError(f"{folder} is not a gallery. Make one with: discnn gallery add {folder} SOURCE")
     if not is_gallery(folder):
         raise absent
@@ -131,28 +88,16 @@ def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
         store = Store(folder, database)
         if version == 1:
             store.migrate_from_1(write)
-        yield store
+        if write:
+            with store.undoable(change):
+                yield store
+        else:
+            yield store
         database.execute("commit")
 
 
-class Store:
+class Store(Files):
     """The gallery inside one ``transaction``. Threads can share it while that lasts."""
-
-    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self.folder, self._database, self._lock = folder, database, threading.Lock()
-        text, checksum = self._first("select cast(json as blob), checksum from settings") or (None, None)
-        if text is None or zlib.crc32(text) != checksum:
-            raise damaged(folder / DATABASE, "its settings")
-        self._settings = json.loads(text)
-
-    def _run(self, query: str, values: Sequence[object] = ()) -> list[Any]:
-        with self._lock:
-            return self._database.execute(query, values).fetchall()
-
-    def _first(self, query: str, values: Sequence[object] = ()) -> Any:
-        """The first row, or None."""
-        with self._lock:
-            return self._database.execute(query, values).fetchone()
 
     def migrate_from_1(self, write: bool) -> None:
         """Version 1 kept no photographs of a calibration, whose confidence was another, so its threshold is stale."""
@@ -162,23 +107,30 @@ class Store:
         if write:
             self.set("calibration", self.setting("calibration"))
 
-    def setting(self, name: str, default: Any = None) -> Any:
-        return self._settings.get(name, default)
+    @contextmanager
+    def undoable(self, change: str) -> Iterator[None]:
+        """A block that changes nothing leaves the change before it to be undone."""
+        self._journal: Journal | None = Journal(self.folder, self._database)
+        before = deepcopy(self._undoable_settings())
+        yield
+        if self._journal and (self._journal.has_rows or self._undoable_settings() != before):
+            self._journal.end(change, before)
 
-    def set(self, name: str, value: object) -> None:
-        self._settings[name] = value
-        text = json.dumps(self._settings)
-        self._run("update settings set json = ?, checksum = ?", [text, zlib.crc32(text.encode())])
+    def _undoable_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self._settings.items() if name not in _LASTING}
+
+    def undo(self) -> str:
+        """Take back the last change, and say what it was. Nothing else may be done in this transaction."""
+        if not (self._journal and (undone := self._journal.undo())):
+            raise InputError(f"{self.folder} has no change to undo. Only the last one is kept, and no export has it.")
+        self._journal = None
+        self._settings = undone[1] | {name: self._settings[name] for name in _LASTING if name in self._settings}
+        self._count("changes")
+        return undone[0]
 
     def objects(self) -> dict[str, str | None]:
         """Each object's category."""
         return dict(map(self._checked, self._run("select name, category, checksum from objects")))
-
-    def _checked(self, record: tuple[Any, ...]) -> Any:
-        """A record's values, without the checksum that ends it."""
-        if _checksum(*record[:-1]) != record[-1]:
-            raise damaged(self.folder / DATABASE, "a record does not match its checksum")
-        return record[:-1]
 
     def check_records(self) -> None:
         """Read all objects and views through, without their parts, and compare them with their indexes."""
@@ -197,7 +149,7 @@ class Store:
         return self._views("") if object is None else self._views("where name = ?", object)
 
     def view(self, id: int) -> View:
-        if not (found := self._views("where views.id = ?", id)):
+        if not (found := abs(id) < 2**63 and self._views("where views.id = ?", int(id))):
             raise InputError(f"{self.folder} has no view {id}.")
         return found[0]
 
@@ -230,6 +182,9 @@ class Store:
         query = "select name, views.id from views join objects on objects.id = object where digest = ?"
         return dict(self._run(query, [digest]))
 
+    def digest(self, view: int) -> bytes:
+        return self._first("select digest from views where id = ?", [view])[0]
+
     def sources(self) -> list[tuple[str, str]]:
         """Each source that views came from, with their object."""
         return self._run("select distinct source, name from views join objects on objects.id = object")
@@ -241,12 +196,6 @@ class Store:
         """A view's ``thumbnail``, ``pixels``, ``mask``, ``patches`` or ``template``."""
         query = "select cast(data as blob), checksum from parts where view = ? and kind = ?"
         return self._whole(self._first(query, [view, kind]), f"the {kind} of view {view}")
-
-    def _whole(self, row: Sequence[Any] | None, what: str) -> bytes:
-        """The data of a row of data and its checksum."""
-        if not row or row[0] is None or zlib.crc32(row[0]) != row[1]:
-            raise damaged(self.folder / DATABASE, what)
-        return row[0]
 
     def picture_parts(self, view: int) -> dict[str, bytes]:
         kinds = (kind for kind in pixels.PICTURE_PARTS if kind == "thumbnail" or self.has_part(view, kind))
@@ -267,13 +216,26 @@ class Store:
         return {self._checked(row[2:])[0]: self._whole(row, f"the {kind} of '{row[2]}'") for row in rows}
 
     def set_object_part(self, object: str, kind: str, data: bytes) -> None:
-        if not (owner := self._first("select id from objects where name = ?", [object])):
+        if self._put_object_part(object, kind, data):
+            self._count("changes")
+
+    def _put_object_part(self, object: str, kind: str, data: bytes) -> bool:
+        """Whether it had not that part already."""
+        query = """insert into object_parts values (?, ?, ?, ?) on conflict (object, kind) do update
+            set checksum = excluded.checksum, data = excluded.data where data != excluded.data returning 1"""
+        return bool(self._run(query, [self._id(object), kind, zlib.crc32(data), data]))
+
+    def _id(self, object: str) -> int:
+        if not (row := self._first("select id from objects where name = ?", [object])):
             raise InputError(f"{self.folder} has no object '{object}'.")
-        if self._first("select 1 from object_parts where object = ? and kind = ? and data = ?", [owner[0], kind, data]):
-            return
-        self._run("delete from object_parts where object = ? and kind = ?", [owner[0], kind])
-        self._run("insert into object_parts values (?, ?, ?, ?)", [owner[0], kind, zlib.crc32(data), data])
-        self._count("changes")
+        return row[0]
+
+    def fields(self, object: str) -> dict[str, str]:
+        """What the catalogue says of an object, under the user's headers."""
+        return json.loads(self.object_part(object, "fields") or "{}")
+
+    def set_fields(self, object: str, fields: Mapping[str, str]) -> None:
+        self._put_object_part(object, "fields", json.dumps(fields).encode())
 
     def forget_object_parts(self, kind: str, object: str | None = None) -> None:
         """Of all objects, or of one."""
@@ -307,19 +269,21 @@ class Store:
             )
         named = [view.object, category or view.category]
         if owner is None:
-            owner = self._first("insert into objects values (null, ?, ?, ?) returning id", [*named, _checksum(*named)])[
-                0
-            ]
-        elif not category:
-            self._run(
-                "update objects set category = ?, checksum = ? where id = ?", [named[1], _checksum(*named), owner]
-            )
-        own = [view.source, int(view.is_cut_out), view.row, view.rotation and json.dumps(view.rotation)]
+            query = "insert into objects values (null, ?, ?, ?) returning id"
+            owner = self._first(query, [*named, checksum_of(*named)])[0]
+        elif view.category and not category:
+            self._name(owner, Name(view.object, view.category))
         query = "insert into views values (null, ?, ?, ?, ?, ?, ?, ?) returning id"
-        id = self._first(query, [owner, digest, *own, _checksum(*own)])[0]
+        id = self._first(query, [owner, digest, *_record_of(view)])[0]
         self.add_parts(id, parts)
         self._count("changes")
         return id
+
+    def update_view(self, view: View) -> None:
+        """All but its object."""
+        query = "update views set (source, is_cut_out, code, rotation, checksum) = (?, ?, ?, ?, ?) where id = ?"
+        self._run(query, [*_record_of(view), view.id])
+        self._count("changes")
 
     def add_parts(self, view: int, parts: dict[str, bytes]) -> None:
         for kind, data in parts.items():
@@ -331,13 +295,57 @@ class Store:
         self._count("changes")
 
     def remove_view(self, id: int) -> None:
-        """Its object stays, so another view must take its place."""
+        """Its object stays, without what was learned from its views. A mesh goes with the last of its renders."""
+        view = self.view(id)
         self._run("delete from views where id = ?", [id])
+        self.forget_object_parts("prototypes", view.object)
+        query = "select 1 from views where object = ? and source = ?"
+        if is_mesh(view.source) and not self._first(query, [self._id(view.object), view.source]):
+            self.forget_object_parts("mesh", view.object)
         self._count("changes")
+
+    def rename(self, new: Mapping[str, Name]) -> None:
+        """Give objects other names or categories, also in the calibration. One whose new name is taken is merged."""
+        if not new:
+            return
+        names = Names(self.objects())
+        for label in self.photographs():
+            if name := new.get(names.surely(Name(label.object, label.category)) or ""):
+                self._relabel(label, label._replace(object=name.object, category=name.category))
+        for old, name in new.items():
+            if name.object != old and self.has_object(name.object):
+                self._merge(old, name.object)
+                old = name.object
+            self._name(self._id(old), name)
+        self._count("changes")
+
+    def _name(self, id: int, name: Name) -> None:
+        query = "update objects set (name, category, checksum) = (?, ?, ?) where id = ?"
+        self._run(query, [*name, checksum_of(*name), id])
+
+    def _merge(self, old: str, into: str) -> None:
+        """Where both have a picture, a field or a part, that of ``into`` stays. What either had learned goes."""
+        ids, fields = [self._id(into), self._id(old)], self.fields(into)
+        self._run(
+            "update views set object = ?1 where object = ?2 and digest not in "
+            "(select digest from views where object = ?1)",
+            ids,
+        )
+        self._run(
+            "insert into object_parts select ?1, kind, checksum, data from object_parts where object = ?2 and "
+            "kind not in (select kind from object_parts where object = ?1)",
+            ids,
+        )
+        headers = set(map(heading, fields))
+        self.set_fields(
+            into, fields | {key: one for key, one in self.fields(old).items() if heading(key) not in headers}
+        )
+        self.forget_object_parts("prototypes", into)
+        self.remove(old)
 
     def keep_photograph(self, label: Label, data: bytes) -> None:
         """Keep a labelled photograph of the calibration, unless this picture is kept already."""
-        checksum = zlib.crc32(data, _checksum(*label))
+        checksum = zlib.crc32(data, checksum_of(*label))
         self._run("insert or ignore into photographs values (?, ?, ?, ?, ?, ?)", [*label, checksum, data])
 
     def photographs(self) -> list[Label]:
@@ -345,74 +353,19 @@ class Store:
 
     def photograph(self, label: Label) -> bytes:
         row = self._first("select cast(data as blob), checksum from photographs where digest = ?", [label.digest])
-        if not row or zlib.crc32(row[0] or b"", _checksum(*label)) != row[1]:
+        if not row or zlib.crc32(row[0] or b"", checksum_of(*label)) != row[1]:
             raise damaged(self.folder / DATABASE, "a photograph of its calibration")
         return row[0]
+
+    def _relabel(self, old: Label, new: Label) -> None:
+        checksum = zlib.crc32(self.photograph(old), checksum_of(*new))
+        query = "update photographs set (object, category, checksum) = (?, ?, ?) where digest = ?"
+        self._run(query, [new.object, new.category, checksum, old.digest])
 
     def forget_photographs(self) -> None:
         self._run("delete from photographs")
 
-    def _count(self, name: str) -> None:
-        self.set(name, self.setting(name, 0) + 1)
 
-    @property
-    def embedding_count(self) -> int:
-        return self.setting(EMBEDDINGS, {}).get("rows", 0)
-
-    def append_embeddings(self, embeddings: np.ndarray) -> None:
-        """Put (views, units) embeddings after the last that were committed, over whatever a killed writer left."""
-        state = self.setting(EMBEDDINGS, {"rows": 0, "units": embeddings.shape[1], "checksum": 0})
-        data = embeddings.astype("<f2").tobytes()
-        self._write(EMBEDDINGS, data, start=self.embeddings().nbytes)
-        self.set(
-            EMBEDDINGS,
-            state | {"rows": state["rows"] + len(embeddings), "checksum": zlib.crc32(data, state["checksum"])},
-        )
-
-    def embeddings(self, check: bool = False) -> np.ndarray:
-        """The whole array, (rows, units), mapped from its file. ``check`` reads it through."""
-        file, state = self.folder / EMBEDDINGS, self.setting(EMBEDDINGS)
-        if not state:
-            return np.empty((0, 0), "<f2")
-        try:
-            embeddings = np.memmap(file, "<f2", "r", shape=(state["rows"], state["units"]))
-        except (FileNotFoundError, ValueError) as error:
-            raise damaged(file, error) from None
-        if check and zlib.crc32(embeddings.data) != state["checksum"]:
-            raise damaged(file, "it does not match its checksum")
-        return np.asarray(embeddings)
-
-    def begins_with(self, rows: int, checksum: int) -> bool:
-        """Whether the first ``rows`` of the embeddings are an array that had this checksum. They are not read."""
-        return zlib.crc32(self.embeddings()[rows:].tobytes(), checksum) == self.setting(EMBEDDINGS)["checksum"]
-
-    def write_file(self, name: str, data: bytes) -> None:
-        """Keep a model in the gallery. Each is written once."""
-        self._write(name, data, start=0)
-        self.set(name, {"checksum": zlib.crc32(data)})
-
-    def read_file(self, name: str) -> bytes:
-        file = self.folder / name
-        if not file.is_file() or zlib.crc32(data := file.read_bytes()) != self.setting(name)["checksum"]:
-            raise damaged(file, "it does not match its checksum")
-        return data
-
-    def _write(self, name: str, data: bytes, start: int) -> None:
-        try:
-            with (self.folder / name).open("ab") as file:
-                file.truncate(start)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise InputError(f"Cannot write {self.folder / name} ({error.strerror}). Nothing was added.") from None
-
-    def copy_records(self, target: Path) -> None:
-        """Write this state of the database to a new file, without the photographs of its calibration."""
-        try:
-            with closing(sqlite3.connect(target)) as copy:
-                self._database.backup(copy)
-                if copy.execute("pragma user_version").fetchone()[0] > 1:
-                    copy.executescript("delete from photographs; vacuum")
-        except sqlite3.OperationalError as error:
-            raise OSError(errno.EIO, str(error), str(target)) from None
+def _record_of(view: View) -> list[object]:
+    own = [view.source, int(view.is_cut_out), view.row, view.rotation and json.dumps(view.rotation)]
+    return [*own, checksum_of(*own)]

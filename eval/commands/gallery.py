@@ -1,5 +1,6 @@
 """The commands that fill and keep a gallery. Each imports what it needs, so that ``--help`` stays quick."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from eval.commands.options import Columns, Format, Json
 from eval.commands.output import for_people, show
+from pairs.errors import InputError
 
 if TYPE_CHECKING:
     from discnn.gallery.api import Gallery
@@ -27,35 +29,105 @@ def open_gallery(folder: Path) -> "Gallery":
 @app.command()
 def add(
     gallery: GalleryFolder,
-    source: Annotated[Path, Argument(help="An image, a video, a mesh, a folder of them, or a manifest.")],
+    source: Annotated[
+        Path, Argument(help="An image, a video, a mesh, a folder of them, a CSV or XLSX sheet, or a gallery.")
+    ],
     model: Annotated[
         str | None, Option(metavar="NAME|RUN", help="A Hugging Face or timm name, or a run. Default: siglip.")
     ] = None,
     object: Annotated[str | None, Option(metavar="NAME", help="One name for all that SOURCE holds.")] = None,
     up: Annotated[str | None, Option(help="The meshes' up axis. Default: y for glb and obj, else z.")] = None,
+    symmetry: Annotated[
+        str | None, Option(metavar="AXIS:ORDER", help="The meshes' symmetry, as z:4, z:inf or none. Default: detected.")
+    ] = None,
     format: Format = None,
     columns: Columns = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of a CSV file that is not Unicode: cp1252.")] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="SOURCE's objects lose the views that it does not have.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Add objects from images, videos or meshes, and make the gallery if it is new."""
+    """Add objects from images, videos or meshes, and make the gallery if it is new.
+
+    A sheet's other columns become fields, which every answer gives. Adding it again updates fields and categories.
+    """
     from discnn.gallery.api import Gallery
-    from discnn.gallery.storage import undone_on_failure
+    from discnn.gallery.creating import undone_on_failure
 
     with undone_on_failure(gallery.expanduser()):
         opened = Gallery(gallery, model)
-        added = opened.add(source, object, up=up, format=format, columns=columns or ())
+        added = opened.add(
+            source,
+            object,
+            up=up,
+            symmetry=symmetry,
+            format=format,
+            columns=columns or (),
+            encoding=encoding,
+            replace=replace,
+        )
     summary = opened.summary()
     show(added | {name: summary[name] for name in ("objects", "views", "model", "calibration")}, as_json)
 
 
 @app.command()
 def remove(
-    gallery: GalleryFolder, objects: Annotated[list[str], Argument(metavar="OBJECT...", help="The objects' names.")]
+    gallery: GalleryFolder,
+    objects: Annotated[list[str] | None, Argument(metavar="[OBJECT]...", help="The objects' names.")] = None,
+    views: Annotated[
+        list[int] | None, Option("--view", metavar="ID", help="One view, by its id in gallery views. Repeatable.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Remove objects with all their views."""
+    """Remove objects with all their views, or single views."""
+    if not (objects or views):
+        raise InputError("Name an object to remove, or a view with --view ID.")
     opened = open_gallery(gallery)
-    opened.remove(*objects)
-    show({name: value for name, value in opened.summary().items() if name != "names"})
+    if objects and views and any(one.id in views for name in objects for one in opened.views(name)):
+        raise InputError("Naming an object removes all its views. To remove only some, give --view and no object.")
+    opened.remove(*objects or (), views=views or ())
+    show(_counts(opened), as_json)
+
+
+@app.command()
+def rename(
+    gallery: GalleryFolder,
+    old: Annotated[str, Argument(help="An object's name.")],
+    new: Annotated[str, Argument(help="Its new name, or the object to merge it into.")],
+    as_json: Json = False,
+) -> None:
+    """Rename an object, or merge it into another."""
+    opened = open_gallery(gallery)
+    show(opened.rename(old, new) | _counts(opened), as_json)
+
+
+@app.command()
+def undo(gallery: GalleryFolder, as_json: Json = False) -> None:
+    """Take back the last change, whichever it was."""
+    opened = open_gallery(gallery)
+    show({"undone": opened.undo()} | _counts(opened), as_json)
+
+
+def _counts(gallery: "Gallery") -> dict[str, object]:
+    return {name: value for name, value in gallery.summary().items() if name != "names"}
+
+
+@app.command("views")
+def list_views(
+    gallery: GalleryFolder,
+    object: Annotated[str | None, Argument(help="Only this object's views.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the views, with their ids, objects and sources."""
+    if not (views := open_gallery(gallery).views(object)) and object is not None:
+        raise InputError(f"{gallery} has no object '{object}'. To see their names: discnn gallery list {gallery}")
+    if as_json:
+        print(json.dumps([{"id": one.id, "object": one.object, "source": one.source} for one in views], indent=2))
+        return
+    width = max((len(one.object) for one in views), default=0)
+    for view in views:
+        print(f"{view.id:>{len(str(views[-1].id))}}  {view.object:{width}}  {view.source or '(from memory)'}")
 
 
 @app.command("list")

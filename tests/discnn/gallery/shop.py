@@ -1,6 +1,9 @@
 """Made-up products, and a stored gallery whose tiny model serves the tests without torch."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -67,3 +70,21 @@ def state(folder):
     answers = gallery.identify([photograph(seed) for seed in (0, 2)], points=True)
     views = gallery.views()
     return answers, gallery.summary(), gallery.objects(), views, [gallery.thumbnail(one.id).tobytes() for one in views]
+
+
+def records(folder):
+    """All that a gallery has stored, as SQLite gives it, but for the counters and unused embeddings."""
+    with closing(sqlite3.connect(folder / "gallery.sqlite")) as database:
+        tables = ("objects", "views", "parts", "object_parts", "blobs", "photographs")
+        found = {table: set(database.execute(f"select * from {table}")) for table in tables}
+        settings = json.loads(database.execute("select json from settings").fetchone()[0])
+    return found | {name: value for name, value in settings.items() if name not in ("changes", "codes.f16")}
+
+
+def store_heads(gallery, version=b"1"):
+    """Stores what training does."""
+    with transaction(gallery.folder, write=True, change="train") as store:
+        store.set_blobs({"head": version * 30_000})
+        store.set("heads", {"version": version.decode()})
+        for name in store.objects():
+            store.set_object_part(name, "prototypes", name.encode() + version)

@@ -26,8 +26,10 @@ def test_the_object_is_the_folder_or_else_the_file(blank, tmp_path):
         "added": 9,
         "already_there": 0,
         "replaced": 0,
+        "removed": 0,
         "new_objects": ["apple", "milk", "mug", "tea"],
         "extended_objects": [],
+        "updated_objects": [],
     }
     assert blank.objects() == {"apple": "juice", "milk": None, "mug": None, "tea": None}
     answers = blank.identify([studio(3), photograph(7, 9)])
@@ -101,7 +103,7 @@ def test_the_commands_add_list_identify_and_remove(blank, tmp_path, command):
     listed = json.loads(command("gallery", "list", blank.folder, "--json")[1])
     assert (listed["objects"], listed["views"], listed["names"]) == (2, 2, [name, "p1"])
     [answer] = json.loads(command("identify", blank.folder, save(tmp_path / "q.png", photograph(0)), "--json")[1])
-    assert set(answer) == {"path", "object", "category", "known", "confidence", "candidates"}
+    assert set(answer) == {"path", "object", "category", "fields", "known", "confidence", "candidates"}
     assert [one["object"] for one in answer["candidates"]] == [name, "p1"]
     assert command("gallery", "remove", blank.folder, name, "p1")[0] == 0
     code, _, said = command("identify", blank.folder, tmp_path / "q.png")

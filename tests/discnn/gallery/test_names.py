@@ -57,7 +57,7 @@ def test_names_that_an_earlier_release_derived_stay(blank, capsys):
     blank.add("tea")
     assert held(blank) == {"back": 1, "front": 1, "images": 2}
     make("milk/side.png", first=4)
-    with pytest.raises(InputError, match="Remove these objects"):
+    with pytest.raises(InputError, match="Merge them"):
         blank.add("milk")
 
 

@@ -19,7 +19,8 @@ from discnn.gallery import adding, storage
 from discnn.gallery.api import Gallery
 from discnn.gallery.incoming import Incoming
 from pairs.errors import InputError
-from tests.discnn.gallery.shop import STORED, new_gallery, photograph, state, studio, studio_folder
+from tests.discnn.gallery import mishaps
+from tests.discnn.gallery.shop import STORED, new_gallery, photograph, records, state, studio, studio_folder
 from tests.toys import contents
 
 FILES = [storage.DATABASE, storage.EMBEDDINGS, storage.MODEL]
@@ -107,21 +108,24 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("change", ["add", "remove"])
 @pytest.mark.parametrize("mishap", ["kill", "fill"])
-def test_a_kill_or_a_full_disk_leaves_the_old_gallery_or_the_new(shop, tmp_path, mishap, change):
-    source, script = studio_folder(tmp_path / "studio", [4, 5]), Path(__file__).with_name("mishaps.py")
-    arguments = [sys.executable, script, mishap, change, shop.folder, source, tmp_path / "copies"]
-    subprocess.run(arguments, check=True, env=os.environ | {"PYTHONPATH": str(script.parents[3])})
-    *stopped, finished = sorted((tmp_path / "copies").iterdir())
-    old, new = state(shop.folder), state(finished)
-    assert len(stopped) >= 3 and old != new
-    for folder in stopped:
-        found = state(folder)
-        assert found in (old, new), folder.name
-        if found == old:  # and what was left behind does not spoil a second try
-            Gallery(folder).add(source) if change == "add" else Gallery(folder).remove("p0", "p1")
-            assert state(folder) == new
+def test_a_kill_or_a_full_disk_leaves_the_old_gallery_or_the_new(shop, tmp_path, mishap):
+    (source := studio_folder(tmp_path / "studio", [4, 5]) / "sheet.csv").write_text(
+        "path,object,category,Price\np4.png,p0,juice,1.50\n"
+    )
+    arguments = [sys.executable, mishaps.__file__, mishap, shop.folder, source.parent, tmp_path / "copies"]
+    subprocess.run(arguments, check=True, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])})
+    old = records(shop.folder)
+    for name, change in mishaps.CHANGES.items():
+        *stopped, finished = sorted((tmp_path / "copies" / name).iterdir())
+        new, answers = records(finished), Gallery(finished).identify(studio(4), 1)
+        unchanged = [folder for folder in stopped if records(folder) != new]
+        assert len(unchanged) >= 2 and all(records(folder) == old for folder in unchanged), name
+        change(Gallery(unchanged[-1]), source.parent)  # the most that is left behind does not spoil a second try
+        assert records(unchanged[-1]) == new and Gallery(unchanged[-1]).identify(studio(4), 1) == answers, name
+        for folder in stopped:
+            with storage.transaction(folder) as store:
+                store.embeddings(check=True)
 
 
 def test_during_a_write_readers_see_the_old_gallery_and_a_second_writer_is_told(shop, monkeypatch):
