@@ -31,7 +31,7 @@ _ORIENTING = ("facebook/dinov2-small", 6, 140)
 
 def add(store: Store, recognizer: Recognizer, sources: Sequence[Incoming | Copy], replace: bool) -> dict[str, Any]:
     """Encode and record the views that are new, or whose orientation or mask is. Returns what ``Gallery.add`` does."""
-    adder, before = _Adder(store, recognizer), store.objects()
+    adder, before = _Adder(store, recognizer), set(store.objects())
     for _, group in groupby((one for source in sources for one in source.arrivals(store)), _whole):
         adder.add_all(group)
         if not replace:
@@ -41,8 +41,7 @@ def add(store: Store, recognizer: Recognizer, sources: Sequence[Incoming | Copy]
         adder.refuse_twins()
     adder.encode_waiting()
     updated = {name for source in sources for name in source.describe(store)}
-    updated |= {name for name, _ in store.objects().items() - before.items()}
-    new = adder.extended - before.keys()
+    new = adder.extended - before
     return dict(adder.counts) | {
         "new_objects": natsorted(new),
         "extended_objects": natsorted(adder.extended - new),
@@ -94,7 +93,8 @@ class _Adder:
             if self._store.has_view(twin.object, digest):
                 raise InputError(
                     f"One picture cannot be two objects: {view.source or 'the image'} would be '{view.object}', and "
-                    f"{twin.source or 'the same image'} is '{twin.object}'. Keep one of them. Nothing was added."
+                    f"{twin.source or 'the same image'} is '{twin.object}'. Keep one of them, or if only the name is "
+                    "new, use gallery rename. Nothing was added."
                 )
 
     def remove_others(self, spared: set[str]) -> None:

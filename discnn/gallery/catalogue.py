@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import pandas as pd
 
@@ -67,11 +67,8 @@ def moves(
     its rows show the stored object, or if the gallery already has most of the sheet's objects.
     """
     listed, own = {_key(name): name for name in names}, {_key(Name(*item)): Name(*item) for item in stored.items()}
-    newcomers, leavers = defaultdict(list), defaultdict(list)
-    for found, these, those in ((newcomers, listed, own), (leavers, own, listed)):
-        for category, bare in these.keys() - those.keys():
-            found[bare] += [these[category, bare]] * bool(category)
-    pairs = [(old, new) for bare in sorted(newcomers) for old in leavers[bare] for new in sorted(newcomers[bare])]
+    newcomers, leavers = _by_bare_name(listed, own), _by_bare_name(own, listed)
+    pairs = [(old, new) for bare, found in newcomers.items() for old in leavers[bare] for new in found]
     same = [(old, new) for old, new in pairs if shows(new, old.object)]
     if 2 * (len(listed.keys() & own.keys()) + len(same)) > len(listed):
         same += [(old, new) for old, new in pairs if len(leavers[bare := _key(new)[1]]) == len(newcomers[bare]) == 1]
@@ -80,6 +77,15 @@ def moves(
         old.object: Name(old.object if old.object == old.bare else f"{new.category}/{old.bare}", new.category)
         for old, new in same
     }
+
+
+def _by_bare_name(names: Mapping[tuple[str, str], Name], others: Container[object]) -> dict[str, list[Name]]:
+    """The names that have a category, and are not among the ``others``."""
+    found = defaultdict(list)
+    for key, name in names.items():
+        if name.category and key not in others:
+            found[key[1]].append(name)
+    return found
 
 
 def _key(name: Name) -> tuple[str, str]:

@@ -66,6 +66,7 @@ class Incoming:
         self._objects: list[str] = []  # each row's, as the gallery names it
         self._headers: dict[str, str] = {}
         self._is_sheet = False
+        self._moved: set[str] = set()  # to another category
         if isinstance(source, str | Path | pd.DataFrame):
             found = sources.read_catalogue(source, object, format, columns, encoding)
             self._table, self._headers, self._is_sheet = found.manifest, found.headers, found.format == "manifest"
@@ -91,7 +92,8 @@ class Incoming:
 
     def arrivals(self, store: Store) -> Iterator[Arrival]:
         if self._is_sheet and not self._named_after:
-            store.rename(catalogue.moves(self._names, store.objects(), self._shows(store)))
+            store.rename(moves := catalogue.moves(self._names, store.objects(), self._shows(store)))
+            self._moved = {name.object for name in moves.values()}
         stored, kept = store.objects(), self._stored_as(store)
         self._check_spellings(stored)
         chosen = Names(stored).match(self._names, self._settled(kept, stored))
@@ -119,7 +121,7 @@ class Incoming:
                 yield Arrival(view(row, rotation), picture, files[row], digest(picture))
 
     def describe(self, store: Store) -> set[str]:
-        """After their views, give the objects all else that the source says. Returns those whose fields changed."""
+        """After their views, give the objects all else that the source says. Returns those that it has updated."""
         for row, mesh in self._meshes.items():
             from discnn.gallery.meshes import packed
 
@@ -127,11 +129,11 @@ class Incoming:
         if not self._is_sheet:
             return set()
         stored, named = store.objects(), zip(self._objects, self._names, strict=True)
-        store.rename(
-            {own: Name(own, name.category) for own, name in named if name.category and stored.get(own, "") is None}
-        )
+        first = {own: Name(own, name.category) for own, name in named if name.category and stored.get(own, "") is None}
+        store.rename(first)
         fields = catalogue.fields_of(self._table, self._headers, self._objects)
-        return {name for name in fields if name in stored and catalogue.update_fields(store, name, fields[name])}
+        changed = {name for name in fields if name in stored and catalogue.update_fields(store, name, fields[name])}
+        return changed | self._moved | first.keys()
 
     def _shows(self, store: Store) -> Callable[[Name, str], bool]:
         """A function that says whether a name's rows have a file or a picture of a stored object."""

@@ -105,8 +105,8 @@ def _labelled(
     table = table if object is None else table.assign(object=object, category=None)
     if (nameless := column(table, "object").isna()).any():
         raise InputError(
-            f"These images have no object: {some(table['path'][nameless])}. Fill in a manifest's column object, or say "
-            "which column it is, as in --column object=SKU."
+            f"These images have no object: {some(table['path'][nameless])}. Fill in a manifest's column object or "
+            "delete these rows, or say which column it is, as in --column object=SKU."
         )
     categories = column(table, "category").astype("object").map(object_name, "ignore")
     return replace(

@@ -158,7 +158,7 @@ def _checked(
     if has(table, "crop"):
         _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
     problems += left_out + _misnamed_columns(path, table, is_catalogue)
-    problems += _doubtful_objects(path, table) + _merged_categories(path, table)
+    problems += _doubtful_objects(path, table, is_catalogue) + _merged_categories(path, table)
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]
@@ -293,7 +293,7 @@ def _misnamed_columns(path: Path, table: pd.DataFrame, is_catalogue: bool) -> li
     return problems
 
 
-def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
+def _doubtful_objects(path: Path, table: pd.DataFrame, is_catalogue: bool) -> list[str]:
     """Find labelling mistakes that would put one physical object into two splits."""
     if not has(table, "object"):
         return []
@@ -302,7 +302,8 @@ def _doubtful_objects(path: Path, table: pd.DataFrame) -> list[str]:
         rows = f"{path}, row {some(table.index[blank])}"
         if _looks_merged(objects, within=column(table, "category").ffill()):
             raise InputError(f"{rows}: each object is named on one row only, as merged cells are saved. Fill it down.")
-        problems.append(f"{rows}: with no object, each of these images counts as an object of its own.")
+        if not is_catalogue:  # where they are refused
+            problems.append(f"{rows}: with no object, each of these images counts as an object of its own.")
     spread = column(table, "category").groupby(objects).nunique() > 1
     if 0 < spread.mean() < 0.5:
         problems.append(

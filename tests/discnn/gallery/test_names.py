@@ -161,6 +161,7 @@ def test_a_mask_that_is_supplied_or_corrected_later_counts(blank):
 def test_a_mesh_with_another_up_axis_loses_its_old_views(blank, monkeypatch):
     trimesh = pytest.importorskip("trimesh")
     monkeypatch.setattr(meshes, "VIEWS", 3)
+    monkeypatch.setattr("pairs.mesh.symmetry.find", lambda _: "")  # which takes seconds
     trimesh.creation.box((1, 2, 4)).export("brick.stl")
     blank.add("brick.stl")
     assert blank.add("brick.stl")["already_there"] == 3

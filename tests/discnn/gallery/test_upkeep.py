@@ -3,7 +3,7 @@
 import json
 import shutil
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +110,8 @@ def test_a_view_without_an_embedding_gets_one_when_its_neighbour_goes(shop, tmp_
 def test_a_mesh_goes_with_its_last_render_and_into_a_new_gallery(blank, tmp_path, monkeypatch):
     monkeypatch.setattr(meshes, "VIEWS", 2)
     pytest.importorskip("trimesh").creation.box((1, 2, 4)).export(tmp_path / "brick.stl")
-    blank.add([tmp_path / "brick.stl", studio(0)], "brick")
+    blank.add(tmp_path / "brick.stl", "brick", symmetry="none")
+    blank.add(studio(0), "brick")
     (copy := new_gallery(tmp_path / "copy")).add(blank)
     assert parts(copy, "mesh") == parts(blank, "mesh")
     assert [one.rotation for one in copy.views()] == [one.rotation for one in blank.views()]
@@ -185,9 +186,8 @@ def test_undo_does_the_same_work_in_a_larger_gallery(tmp_path, monkeypatch):
 
 def test_a_damaged_journal_undoes_nothing(shop):
     before = state(shop.folder)
-    with sqlite3.connect(shop.folder / DATABASE) as database:
+    with closing(sqlite3.connect(shop.folder / DATABASE)) as database, database:
         database.execute("update journal set v0 = v0 - 1 where name = 'objects'")
-    database.close()
     with pytest.raises(InputError, match="is damaged"):
         shop.undo()
     assert state(shop.folder) == before
@@ -227,6 +227,17 @@ def test_an_old_gallery_is_a_source_and_its_first_change_can_be_undone(blank, tm
     old.rename("p0", "p1")
     old.undo()
     assert state(old.folder) == before
+
+
+def test_a_copy_says_which_views_have_lost_their_masks(blank, tmp_path, capsys):
+    blank.add(np.dstack([photograph(0), np.pad(np.full((80, 80), 255, np.uint8), 8)]), "alpha")
+    save(tmp_path / "in/milk.png", photograph(1))
+    save(tmp_path / "in/milk_mask.png", np.pad(np.full((80, 80), 255, np.uint8), 8))
+    blank.add(tmp_path / "in")
+    with closing(sqlite3.connect(blank.folder / DATABASE)) as database, database:
+        database.execute("delete from parts where kind = 'mask'")  # as in format 1
+    new_gallery(tmp_path / "copy").add(blank)
+    assert "outlines of 1 views, so their backgrounds now count: milk" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("paths", [True, False])
