@@ -1,0 +1,117 @@
+"""From correspondences to a refined pose, on renders whose poses are known."""
+
+import cv2
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+
+from discnn.gallery.poses import box, fit, refine
+from discnn.metrics.pose import mssd
+from pairs.images import Picture
+from pairs.mesh import render
+from tests.pairs.mesh.solids import packed, posed
+
+CAMERA, SIZE = (420, 400, 150.5, 125), (320, 240)
+# The unit, the file with its up axis, where the object lies in the file, and whether it has colours.
+FILES = {
+    "millimetres, z up": (40, "part.ply", "z", (0, 0, 0), True),
+    "metres, y up, far from the origin": (0.04, "part.glb", "y", (3, -1, 2), True),
+    "no colour": (40, "part.stl", "z", (200, 0, 0), False),
+}
+
+
+def part(folder, scale, name, up, place, has_colour):
+    pieces = [((2, 1.2, 0.4), (0, 0, 0)), ((0.4, 1.1, 1.3), (0.75, 0, 0.8)), ((0.5, 0.5, 0.6), (-0.6, 0.3, 0.45))]
+    solid = trimesh.util.concatenate([trimesh.creation.box(size).apply_translation(at) for size, at in pieces])
+    if has_colour:
+        solid.visual.vertex_colors = np.random.default_rng(0).integers((150, 20, 20), (255, 140, 90), (24, 3), np.uint8)
+    return packed(solid.apply_scale(scale).apply_translation(place), folder / name, up)
+
+
+@pytest.fixture
+def mesh(tmp_path):
+    return part(tmp_path, *FILES["millimetres, z up"])
+
+
+def clutter(seed):
+    blots = np.random.default_rng(seed).integers(0, 150, (24, 32, 3), np.uint8)
+    return cv2.resize(blots, SIZE, interpolation=cv2.INTER_CUBIC)
+
+
+def photograph(mesh, pose, seed=0):
+    """Lit from one side, and averaged over two by two rays a pixel."""
+    fx, fy, cx, cy = CAMERA
+    seen = render(mesh, pose, (2 * fx, 2 * fy, 2 * cx + 0.5, 2 * cy + 0.5), (640, 480), detail=0)
+    lit = seen.colours * (0.55 + 0.6 * (seen.normals @ (0.5, -0.5, -0.7)).clip(0))[..., None]
+    pixels = np.where(seen.mask[..., None], lit.clip(0, 255), cv2.resize(clutter(seed), (640, 480))).astype(np.uint8)
+    return Picture(cv2.resize(pixels, SIZE, interpolation=cv2.INTER_AREA), intrinsics=CAMERA)
+
+
+def guesses(mesh, pose, seed, noise=0.03, shrink=0.06):
+    """As a network gives them: noisy, drawn to the middle, and four in ten wrong."""
+    seen, rng = render(mesh, pose, CAMERA, SIZE), np.random.default_rng(seed)
+    y, x = np.multiply(np.nonzero(seen.mask[::4, ::4]), 4)
+    points = seen.points[y, x] + shrink * (mesh.centre - seen.points[y, x])
+    points += rng.normal(0, noise * mesh.diameter, points.shape)
+    is_wrong = np.arange(len(x)) % 5 < 2
+    points[is_wrong] = mesh.centre + rng.normal(0, mesh.radius / 2, (is_wrong.sum(), 3))
+    return np.column_stack([x, y]), points, np.ones(len(x))
+
+
+def error(mesh, pose, truth):
+    return mssd(pose, truth, mesh.vertices, mesh.symmetries) / mesh.diameter
+
+
+@pytest.mark.parametrize(("seed", "file"), list(enumerate(FILES)))
+def test_the_chain_finds_an_off_centre_pose_in_the_files_own_frame(seed, file, tmp_path):
+    mesh = part(tmp_path, *FILES[file])
+    truth = posed(mesh, seed, (1.9, -1.2, 8))
+    first = fit(mesh, *guesses(mesh, truth, seed), CAMERA)
+    assert 0.5 < first.inliers < 0.7 and 0.1 < error(mesh, first.pose, truth) < 0.5
+    assert error(mesh, refine(mesh, first.pose, photograph(mesh, truth, seed)).pose, truth) < 0.05  # BOP's strictest
+
+
+def test_exact_points_give_the_exact_pose_every_time_and_too_few_give_none(mesh):
+    truth = posed(mesh, 4, (-1, 1, 7))
+    pixels, points, weights = guesses(mesh, truth, 0, noise=0, shrink=0)
+    first, second = (fit(mesh, pixels, points, weights, CAMERA).pose for _ in range(2))
+    assert error(mesh, first, truth) < 0.002 and np.array_equal(first, second)
+    assert fit(mesh, pixels, points, np.arange(len(weights)) < 5, CAMERA) is None
+    assert fit(mesh, pixels, 0 * points, weights, CAMERA) is None
+
+
+def test_a_right_pose_stays_right_and_agrees_better_than_wrong_ones(mesh):
+    truth = posed(mesh, 5, (0, 0, 8))
+    picture = photograph(mesh, truth)
+    right = refine(mesh, truth, picture)
+    assert error(mesh, right.pose, truth) < 0.02
+    wrong = (
+        refine(mesh, posed(mesh, 6, (0, 0, 8)), picture),
+        refine(mesh, truth, Picture(clutter(1), intrinsics=CAMERA)),
+    )
+    assert right.agreement > 1.3 * max(one.agreement for one in wrong)
+
+
+def test_a_partly_hidden_object_is_refined_with_a_coarse_visible_mask(mesh):
+    truth = posed(mesh, 7, (0, 0, 7))
+    picture, visible = photograph(mesh, truth), render(mesh, truth, CAMERA, SIZE).mask.astype(np.float32)
+    picture.pixels[:, 170:], visible[:, 170:] = (200, 80, 50), 0
+    start = truth.copy()
+    start[:3, :3] = Rotation.from_rotvec((0.1, -0.1, 0.08)).as_matrix() @ truth[:3, :3]
+    start[2, 3] *= 1.08
+    grid = cv2.resize(visible[45:205, 70:230], (20, 20), interpolation=cv2.INTER_AREA)
+    assert error(mesh, refine(mesh, start, picture, grid, (70, 45, 230, 205)).pose, truth) < 0.05
+
+
+@pytest.mark.parametrize("place", [(30, 0, 8), (0, 0, -8)])
+def test_a_pose_out_of_view_is_left_alone(mesh, place):
+    pose = posed(mesh, 0, place)
+    refined = refine(mesh, pose, Picture(clutter(0), intrinsics=CAMERA))
+    assert refined.agreement == 0 and np.array_equal(refined.pose, pose)
+
+
+def test_the_box_is_that_of_the_render(mesh):
+    pose = posed(mesh, 8, (1, 0.5, 7))
+    x, y, width, height = cv2.boundingRect(render(mesh, pose, CAMERA, SIZE).mask.astype(np.uint8))
+    np.testing.assert_allclose(box(mesh, pose, CAMERA), (x, y, x + width, y + height), atol=1.5)
