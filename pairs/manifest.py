@@ -20,6 +20,7 @@ QUATERNION = ("qw", "qx", "qy", "qz")
 BOX = ("x0", "y0", "x1", "y1")
 REAL_COLUMNS = (*ANGLE_COLUMNS, *INTRINSICS, "roll", *QUATERNION, *BOX)
 COLUMNS = (*TEXT_COLUMNS, *INTEGER_COLUMNS, *REAL_COLUMNS, "symmetry")
+TYPED = "as typed: "  # before a header, it names a column of the user's own cells, untouched
 SPLITS = ("train", "val", "test", "unseen", "unused")
 SPLIT_NAMES = {name: name for name in SPLITS} | {
     "training": "train",

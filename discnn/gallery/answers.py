@@ -1,7 +1,7 @@
 """What ``identify`` and ``detect`` give: dicts with the keys of ``--json``, which are attributes too."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from inspect import get_annotations
 from typing import Any
 
@@ -111,6 +111,7 @@ class Detections(_Result):
         time: that frame's seconds from the video's start.
         size: the upright image's width and height.
         intrinsics: fx, fy, cx and cy in its pixels, if they are known.
+        distortion: OpenCV's coefficients, if the lens has any. With ``is_fisheye`` they are its fisheye model's.
         detections: the surest box first.
         counts: for each object, how many of its detections are ``known``.
         video_counts: the same for this frame's whole video, where each track counts once.
@@ -121,6 +122,8 @@ class Detections(_Result):
     time: float | None
     size: list[int]
     intrinsics: list[float] | None
+    distortion: list[float] | None
+    is_fisheye: bool | None
     detections: list[Detection]
     counts: dict[str, int]
     video_counts: dict[str, int] | None
@@ -129,6 +132,11 @@ class Detections(_Result):
 def is_shown(detection: Detection) -> bool:
     """Whether people should see it. The doubtful boxes that are left are there for scoring."""
     return detection["known"] or detection["box_confidence"] >= SURE_BOX
+
+
+def pose_score(detection: Mapping[str, Any]) -> float:
+    """What ranks the poses of one object, for BOP's recalls and in its results file."""
+    return detection["confidence"] * detection["pose_confidence"]
 
 
 def counts(detections: Iterable[Detection]) -> dict[str, int]:

@@ -25,8 +25,9 @@ from discnn.gallery import (
     upkeep,
 )
 from discnn.gallery.answers import Answer, Detections
+from discnn.gallery.cameras import GivenIntrinsics
 from discnn.gallery.copying import Copy
-from discnn.gallery.frames import GivenIntrinsics, Images
+from discnn.gallery.frames import Images
 from discnn.gallery.incoming import Incoming
 from discnn.gallery.names import Names
 from discnn.gallery.ranking import Ranked

@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from discnn.gallery import detecting, detection, frames, sources
-from discnn.gallery.answers import SURE_BOX, Detections
-from discnn.gallery.frames import GivenIntrinsics
+from discnn.gallery.answers import SURE_BOX, Detections, pose_score
+from discnn.gallery.cameras import Cameras, GivenIntrinsics
 from discnn.gallery.names import Name, Names
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
+from discnn.metrics import pose
 from discnn.metrics.detection import detection_metrics, matches
+from discnn.metrics.intervals import Metric, bootstrap_mean
 from pairs.errors import some
 from pairs.io.progress import warn
 from pairs.manifest import BOX, addresses
+from pairs.mesh import Mesh
 from pairs.readers.options import Options
 from pairs.readers.scenes import read_scenes
 from pairs.scenes import Scenes
@@ -33,6 +36,8 @@ class DetectionEvaluation(dict[str, Any]):
         results: for each of its images, the ``size`` and the ``detections``, or None if it could not be read. A
             detection needs ``box``, ``object``, ``known``, ``confidence`` and ``box_confidence``.
         objects: the names that the detector knows, each with its category.
+        meshes: those of the objects whose poses are scored. That needs the results' ``intrinsics``, and the detections'
+            ``pose`` and ``pose_confidence``.
 
     Attributes:
         results: those of the readable images. The tables' ``image`` is a place among these.
@@ -41,12 +46,19 @@ class DetectionEvaluation(dict[str, Any]):
         metrics: each score with its interval.
     """
 
-    def __init__(self, scenes: Scenes, results: Sequence[Detections | None], objects: Mapping[str, str | None]) -> None:
+    def __init__(
+        self,
+        scenes: Scenes,
+        results: Sequence[Detections | None],
+        objects: Mapping[str, str | None],
+        meshes: Mapping[str, Mesh] | None = None,
+    ) -> None:
         self.results = [one for one in results if one is not None]
         self.truth = _truth(scenes.boxes, results, objects)
         self.found = _judged(self.truth, _found(self.results))
         self.truth["missed"] = ~self.truth["ignored"] & ~self.truth.index.isin(self.found["truth"])
         self.metrics = detection_metrics(self.truth, self.found, len(self.results), list(objects))
+        self.metrics |= _pose_metrics(self.truth, self.results, meshes or {})
         wanted, verdicts = self.truth[~self.truth["ignored"]], self.found["verdict"].value_counts()
         unread = [where for where, one in zip(addresses(scenes.images), results, strict=True) if one is None]
         super().__init__(
@@ -75,15 +87,17 @@ def evaluate(
 ) -> DetectionEvaluation:
     """Each image is judged by itself, even if it is a video's frame."""
     detection.check_trained(store)
+    cameras = Cameras(intrinsics)
     scenes = read_scenes(source, format, Options(columns=tuple(columns)))
     for problem in scenes.problems:
         warn(problem)
-    found = {
-        (frame.address["path"], frame.address.get("frame")): detecting.detect_in(store, recognizer, frame)
-        for frame in frames.whole(scenes.images, detection.LONGEST_SIDE, intrinsics)
-    }
+    detector = detecting.Detector(store, recognizer, cameras)
+    read = frames.whole(scenes.images, detection.LONGEST_SIDE, cameras)
+    found = {(result.path, result.frame): result for result in map(detector, read)}
     results = [found.get((where["path"], where.get("frame"))) for where in addresses(scenes.images)]
-    scores = DetectionEvaluation(scenes, results, store.objects())
+    objects = store.objects()
+    meshes = detecting.meshes_of(store, objects) if scenes.boxes["pose"].notna().any() else {}
+    scores = DetectionEvaluation(scenes, results, objects, meshes)
     if len(names := scores.truth["object"].dropna().unique()) and not scores.truth["listed"].any():
         warn(f"The gallery has none of the scenes' objects ({some(names)}), so only the boxes are scored.")
     return scores
@@ -133,3 +147,23 @@ def _judged(truth: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     verdicts = np.select([np.asarray(holds, bool) for holds in rules.values()], list(rules), "unknown")
     judged = pd.DataFrame({"verdict": verdicts, "truth": rows}, shown.index).reindex(found.index)
     return found.assign(verdict=judged["verdict"].astype(object), truth=judged["truth"].fillna(-1).astype(int))
+
+
+def _pose_metrics(truth: pd.DataFrame, results: Sequence[Detections], meshes: Mapping[str, Mesh]) -> dict[str, Metric]:
+    """BOP's recalls, over the instances that count and have a true pose, a mesh and a camera."""
+    targets = truth[~truth["ignored"] & truth["pose"].notna() & truth["object"].isin(meshes)]
+    rows = []
+    for (image, name), poses in targets.groupby(["image", "object"])["pose"]:
+        result, mesh = results[image], meshes[name]
+        if intrinsics := result.get("intrinsics"):
+            own = [one for one in result["detections"] if one["object"] == name and one.get("pose") is not None]
+            surest = sorted(own, key=pose_score, reverse=True)[: len(poses)]
+            pairs = [(np.array(one["pose"]), true, mesh.vertices, mesh.symmetries) for one in surest for true in poses]
+            in_space = np.reshape([pose.mssd(*pair) for pair in pairs], (-1, len(poses)))
+            in_image = np.reshape([pose.mspd(*pair, intrinsics) for pair in pairs], (-1, len(poses)))
+            recalls = pose.mssd_recall([in_space], [mesh.diameter]), pose.mspd_recall([in_image], [result["size"][0]])
+            rows += [(image, *recalls)] * len(poses)
+    if not rows:
+        return {}
+    images, mssd, mspd = np.transpose(rows)
+    return {"mssd_recall": bootstrap_mean(mssd, images), "mspd_recall": bootstrap_mean(mspd, images)}

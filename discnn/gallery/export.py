@@ -15,7 +15,7 @@ REQUIREMENTS = (
     *("filelock", "joblib", "natsort", "numpy", "onnxruntime", "opencv-python-headless", "pandas", "pillow"),
     *("openpyxl", "platformdirs", "pyyaml", "rich", "safetensors", "scipy", "threadpoolctl", "typer"),
     *("fastapi", "jinja2", "pillow-heif", "python-multipart", "uvicorn"),  # to serve, write pages, and read HEIC
-    *("motpy", "pycocotools"),  # to follow objects through a video, and to score detections
+    *("motpy", "openpyxl", "pycocotools"),  # to follow objects through a video, for XLSX, and to score detections
 )
 _README = """This folder is a discnn gallery. It runs on ONNX Runtime, and needs no torch and no connection.
 

@@ -1,6 +1,6 @@
 """The images that ``identify`` and ``detect`` are asked about, one by one, with where each came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -10,22 +10,23 @@ import pandas as pd
 from PIL import Image
 
 from discnn.gallery import sources
+from discnn.gallery.cameras import Cameras, GivenIntrinsics, as_stated
 from discnn.gallery.sources import One
 from pairs import images as image_files
 from pairs.audit import readable
 from pairs.errors import InputError
-from pairs.images import Intrinsics, Picture
+from pairs.images import Picture
 from pairs.io.progress import progress, warn
 from pairs.io.videos import Video, frames_at_rate
-from pairs.manifest import addresses, column
-from pairs.media import is_image, is_video
-from pairs.readers import bop_scenes
+from pairs.lens import Lens, Undistorted
+from pairs.manifest import BOX, addresses, column
+from pairs.media import is_video
+from pairs.readers.geometry import image_sizes
 from pairs.readers.options import Options
 from pairs.readers.scenes import read_whole_images, whole_images
 from pairs.thumbnails import read_thumbnail, thumbnail
 
 Images: TypeAlias = One | Picture | pd.DataFrame | Iterable[One | Picture | pd.DataFrame]
-GivenIntrinsics: TypeAlias = Sequence[float] | np.ndarray | str | Path | None
 Address: TypeAlias = dict[str, Any]
 _MOST_FPS = 1000
 
@@ -35,20 +36,15 @@ class Frame(NamedTuple):
 
     Attributes:
         address: its ``path``, and in a video its ``frame`` and ``time``.
-        picture: scaled down if it is large, with the intrinsics of these pixels.
+        pixels: upright, and scaled down if they are many.
         size: the upright original's width and height.
-        intrinsics: those of the original.
+        lens: the original's.
     """
 
     address: Address
-    picture: Picture
+    pixels: np.ndarray
     size: tuple[int, int]
-    intrinsics: Intrinsics | None
-
-    def in_original(self, box: Sequence[float]) -> list[float]:
-        """A box of the picture in the original's pixels, clipped to the image."""
-        scale = np.divide(self.size, self.picture.pixels.shape[1::-1])
-        return (np.reshape(box, (2, 2)) * scale).clip(0, self.size).round(1).ravel().tolist()
+    lens: Lens | None
 
 
 def each(images: Images) -> Iterable[Any]:
@@ -62,71 +58,78 @@ def photographs(
 ) -> Iterator[tuple[Address, Picture]]:
     """Each readable image as ``identify`` takes it, with the keys that say where it is."""
     _check_rate(fps)
+    cameras = Cameras(intrinsics)
     for one in each(images):
-        if isinstance(one, str | Path) and is_image(str(one)) and not Path(one).is_dir():
-            yield {"path": str(one)}, sources.as_picture(one)
-        elif isinstance(one, str | Path | pd.DataFrame):
+        if isinstance(one, str | Path | pd.DataFrame):
             table, where = located(sources.read_photographs(one), fps)
-            yield from ((where[row], picture) for row, picture in sources.pictures(table, "Identifying"))
+            stated = cameras.stated(table)
+            sizes = image_sizes(table["path"][list(map(cameras.covers, stated))])
+            for row, picture in sources.pictures(table, "Identifying"):
+                if row in sizes.index:
+                    width, height = map(int, sizes.loc[row])
+                    picture = _through(cameras.lens(where[row]["path"], (width, height), stated[row]), picture)
+                yield where[row], picture
+        elif isinstance(one, Picture) and intrinsics is None:
+            yield {"path": None}, one
         else:
-            yield {"path": None}, sources.as_picture(one)
+            picture = sources.as_picture(one)
+            size = _upright(_as_image(one).size, picture.pixels)
+            yield {"path": None}, _through(cameras.lens("the image", size, {}), picture)
+
+
+def _through(lens: Lens | None, picture: Picture) -> Picture:
+    """A picture with the pinhole intrinsics of its own pixels. ``lens`` is that of the whole original."""
+    if lens and lens.size and picture.box:
+        if lens.distorts:
+            raise InputError("identify cannot undo a lens's distortion within a box. Use detect on the whole image.")
+        (left, top, right, bottom), (fx, fy, cx, cy) = image_files.clipped(picture.box, lens.size), lens.intrinsics
+        lens = Lens((fx, fy, cx - left, cy - top), size=(right - left, bottom - top))
+    return Undistorted(picture, lens).picture if lens else picture._replace(intrinsics=None)
 
 
 def read_whole(
-    source: str | Path | pd.DataFrame, format: str | None = None, columns: Iterable[str] = ()
+    source: str | Path | pd.DataFrame,
+    format: str | None = None,
+    columns: Iterable[str] = (),
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """A manifest of what ``detect`` takes, with each image once."""
     if isinstance(source, pd.DataFrame):
         return whole_images(sources.read_photographs(source, columns=columns))
-    found = read_whole_images(source, format, Options(columns=tuple(columns)))
+    found = read_whole_images(source, format, Options(columns=tuple(columns), encoding=encoding, as_typed=True))
     for problem in found.problems:
         warn(problem)
     return found.manifest
 
 
 def whole(
-    images: Images, side: int, intrinsics: GivenIntrinsics = None, fps: float | None = None, title: str = "Detecting"
+    images: Images, side: int, cameras: Cameras, fps: float | None = None, title: str = "Detecting"
 ) -> Iterator[Frame]:
     """Each readable image at no more than ``side`` pixels a side. Only one is in memory at a time."""
     _check_rate(fps)
-    given = _parsed(intrinsics)
+
+    def frame(address: Address, pixels: np.ndarray, sides: tuple[int, int], stated: dict[str, float]) -> Frame:
+        size = _upright(sides, pixels)
+        return Frame(address, pixels, size, cameras.lens(address["path"] or "the image", size, stated))
+
     for one in each(images):
         if isinstance(one, str | Path | pd.DataFrame):
             table, where = located(read_whole(one), fps)
-            stated = bop_scenes.intrinsics(table["path"]).combine_first(table.reindex(columns=["fx", "fy", "cx", "cy"]))
-            for row, (picture, size) in readable(_read_each(where, side, title)):
-                own = stated.iloc[row][["fx", "fy", "cx", "cy"]]
-                yield _frame(
-                    where[row],
-                    picture,
-                    size,
-                    given or (None if intrinsics is not None or own.isna().any() else tuple(own)),
-                )
+            stated = cameras.stated(table)
+            for row, (picture, sides) in readable(_read_each(where, side, title)):
+                yield frame(where[row], picture.pixels, sides, stated[row])
         else:
-            image = image_files.as_image(one.pixels if isinstance(one, Picture) else one)
-            own = one.intrinsics if isinstance(one, Picture) and intrinsics is None else given
-            yield _frame({"path": None}, thumbnail(image, side), image.size, own)
+            image, own = _as_image(one), as_stated(one.intrinsics if isinstance(one, Picture) else None)
+            yield frame({"path": None}, thumbnail(image, side).pixels, image.size, own)
 
 
-def _parsed(intrinsics: GivenIntrinsics) -> Intrinsics | None:
-    if intrinsics is None or (isinstance(intrinsics, str) and intrinsics == "none"):
-        return None
-    try:
-        fx, fy, cx, cy = map(float, intrinsics.split(",") if isinstance(intrinsics, str) else intrinsics)
-    except (ValueError, TypeError):
-        raise InputError(f"--intrinsics {intrinsics}: give FX,FY,CX,CY in pixels.") from None
-    return fx, fy, cx, cy
+def _as_image(image: object) -> Image.Image:
+    return image_files.as_image(image.pixels if isinstance(image, Picture) else image)
 
 
-def _frame(address: Address, picture: Picture, sides: tuple[int, int], intrinsics: Intrinsics | None) -> Frame:
-    """``sides`` are the original's, in either order, since a file may store an image on its side."""
-    height, width = picture.pixels.shape[:2]
-    size = (max(sides), min(sides)) if width >= height else (min(sides), max(sides))
-    scaled = None
-    if intrinsics:
-        (fx, fy, cx, cy), across, down = intrinsics, width / size[0], height / size[1]
-        scaled = fx * across, fy * down, (cx + 0.5) * across - 0.5, (cy + 0.5) * down - 0.5
-    return Frame(address, Picture(picture.pixels, intrinsics=scaled), size, intrinsics)
+def _upright(sides: tuple[int, int], pixels: np.ndarray) -> tuple[int, int]:
+    """An original's width and height, from its sides as they are stored and its upright ``pixels`` at any scale."""
+    return (max(sides), min(sides)) if pixels.shape[1] >= pixels.shape[0] else (min(sides), max(sides))
 
 
 def _read_each(where: list[Address], side: int, title: str) -> Iterator[tuple[Picture, tuple[int, int]] | InputError]:
@@ -164,7 +167,7 @@ def located(table: pd.DataFrame, fps: float | None) -> tuple[pd.DataFrame, list[
     is_whole = in_video & (column(table, "frame").isna() | is_sampled)
     frames = column(table, "frame").astype(object)
     frames[is_whole] = table["path"][is_whole].map(lambda path: frames_at_rate(times[path], fps))
-    repeated = is_whole & table.reindex(columns=["path", "x0", "y0", "x1", "y1"]).duplicated()
+    repeated = is_whole & table.reindex(columns=["path", *BOX]).duplicated()
     table = table.assign(frame=frames)[~repeated].explode("frame", ignore_index=True).astype({"frame": "Int64"})
     where: list[Address] = addresses(table)
     for address in where:

@@ -1,6 +1,7 @@
 """From what a user names to a manifest with an object on each row, and from its rows to pictures."""
 
 import hashlib
+import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -49,16 +50,20 @@ def digest(picture: Picture) -> bytes:
 
 
 def read_photographs(
-    source: str | Path | pd.DataFrame, *, format: str | None = None, columns: Iterable[str] = ()
+    source: str | Path | pd.DataFrame,
+    *,
+    format: str | None = None,
+    columns: Iterable[str] = (),
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """A manifest of an image, a video, a folder, a list of paths or a manifest. It needs no labels."""
+    """A manifest of an image, a video, a folder, a list of paths or a manifest, in its order. It needs no labels."""
     if isinstance(source, pd.DataFrame) and not columns:
         if "path" not in source:
             raise InputError("A manifest needs the column path.")
         return source.assign(path=source["path"].map(str)).reset_index(drop=True)
     if not isinstance(source, pd.DataFrame) and is_image(str(source)) and not Path(source).expanduser().is_dir():
-        return pd.DataFrame({"path": [str(Path(source).expanduser())]}, dtype=object)
-    return _with_warnings(read_images(source, format, _options(columns)))
+        return pd.DataFrame({"path": [os.path.expanduser(source)]}, dtype=object)  # noqa: PTH111 (it stays as typed)
+    return _with_warnings(read_images(source, format, _options(columns)._replace(encoding=encoding, as_typed=True)))
 
 
 def read_labelled(

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from eval.commands.gallery import GalleryFolder, open_gallery
-from eval.commands.options import Columns, Format, Intrinsics, Json
-from eval.commands.output import fields_text, print_words
+from eval.commands.options import Columns, Csv, Encoding, Format, Intrinsics, Json, Xlsx
+from eval.commands.output import check_tables, fields_text, pose_text, print_words, write_tables
 
 if TYPE_CHECKING:
     from discnn.gallery.answers import Detection, Detections
@@ -31,27 +31,33 @@ def detect(
     bop: Annotated[
         Path | None, Option(metavar="FILE", help="Also write BOP's results: poses to a .csv, or boxes to a .json.")
     ] = None,
+    xlsx: Xlsx = None,
     format: Format = None,
     columns: Columns = None,
+    encoding: Encoding = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Find, name and count a trained gallery's objects in images or videos."""
     from discnn.gallery.frames import read_whole
-    from eval.gallery import detect_page, detection_files
+    from eval.gallery import answer_tables, detect_page, detection_files
 
     opened = open_gallery(gallery)
+    check_tables(as_json, as_csv, xlsx)
     if out:
         detect_page.check(out)
     if coco:
         detection_files.check_coco(coco)
     if bop:
         detection_files.check_bop(bop, opened.objects())
-    tables = [read_whole(source, format, columns or ()) for source in images]
+    tables = [read_whole(source, format, columns or (), encoding) for source in images]
     results, seconds = zip(*_timed(opened.detect_each(tables, intrinsics, fps)), strict=True)
     if as_json:
         print(json.dumps(results, indent=2))
-    else:
+    elif not as_csv:
         _show(results)
+    if as_csv or xlsx:
+        write_tables(answer_tables.of_detections(tables, results), as_csv, xlsx)
     if coco:
         detection_files.write_coco(coco, results, opened.objects(), images)
     if bop:
@@ -97,7 +103,4 @@ def _show_objects(title: str, objects: list[tuple["Detection", str]]) -> None:
 
 def _place(one: "Detection") -> str:
     box = "box " + " ".join(f"{side:.0f}" for side in one.box)
-    if not (one.known and one.pose):
-        return box
-    position = " ".join(f"{row[3]:.4g}" for row in one.pose[:3])
-    return f"{box}  position {position} (pose confidence {one['pose_confidence']:.0%})"
+    return f"{box}  {pose_text(one)}".rstrip() if one.known else box

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from eval.commands.gallery import GalleryFolder, open_gallery
-from eval.commands.options import Columns, Format, Json
+from eval.commands.options import Columns, Csv, Encoding, Format, Intrinsics, Json, Xlsx
+from eval.commands.output import check_tables, fields_text, pose_text, print_words, write_tables
 
 if TYPE_CHECKING:
     from discnn.gallery.answers import Answer
@@ -17,34 +18,45 @@ def identify(
     gallery: GalleryFolder,
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Images, videos, folders or manifests.")],
     k: Annotated[int, Option("-k", help="Candidates for each image.")] = 5,
+    intrinsics: Intrinsics = None,
+    fps: Annotated[float | None, Option(help="Frames to take of each second of a video. Default: 24 in all.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE.html", help="Also show the candidates and what matched.")] = None,
+    xlsx: Xlsx = None,
     format: Format = None,
     columns: Columns = None,
+    encoding: Encoding = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Say which of a gallery's objects each image shows, or that it is unknown."""
     from discnn.gallery.sources import read_photographs
 
     opened = open_gallery(gallery)
-    tables = (read_photographs(source, format=format, columns=columns or ()) for source in images)
+    check_tables(as_json, as_csv, xlsx)
+    tables = [read_photographs(source, format=format, columns=columns or (), encoding=encoding) for source in images]
     if out is None:
-        show_identified(opened.identify(tables, k), as_json)
-        return
-    from eval.gallery.identify_page import identify_with_page
+        answers = opened.identify(tables, k, intrinsics=intrinsics, fps=fps)
+    else:
+        from eval.gallery.identify_page import identify_with_page
 
-    show_identified(identify_with_page(opened, tables, k, out), as_json)
-
-
-def show_identified(answers: list["Answer"], as_json: bool) -> None:
-    from discnn.gallery.sources import place_of, printable
-
+        answers = identify_with_page(opened, tables, k, out, intrinsics=intrinsics, fps=fps)
     if as_json:
         print(json.dumps(answers, indent=2))
+    elif not as_csv:
+        for answer in answers:
+            _show(answer)
+    if as_csv or xlsx:
+        from eval.gallery.answer_tables import of_answers
+
+        write_tables(of_answers(tables, answers), as_csv, xlsx)
+
+
+def _show(answer: "Answer") -> None:
+    from discnn.gallery.sources import place_of
+
+    place = place_of(answer) + ("" if answer.time is None else f"  {answer.time:.2f} s")
+    if not answer.known:
+        print_words(place, f"unknown: {answer.reason}", f"(nearest: {answer.object}, {answer.confidence:.1%})")
         return
-    for answer in answers:
-        words = [place_of(answer), answer.object, f"{answer.confidence:.1%}"]
-        if not answer.known:
-            words[1:] = [f"unknown: {answer.reason}", f"(nearest: {answer.object}, {answer.confidence:.1%})"]
-        elif answer.rotation:
-            words += ["rotation " + " ".join(f"{part:.3f}" for part in answer.rotation)]
-        print(printable("  ".join(words)))
+    rotation = "rotation " + " ".join(f"{part:.3f}" for part in answer.rotation) if answer.rotation else ""
+    print_words(place, answer.object, f"{answer.confidence:.1%}", rotation, pose_text(answer), fields_text(answer))

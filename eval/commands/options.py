@@ -25,6 +25,9 @@ Trial = Annotated[int | None, Option(help="Which trial of --test-instances. Defa
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in lr=0.05. Repeatable.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the whole result as JSON, and nothing else.")]
+Csv = Annotated[bool, Option("--csv", help="Print a CSV table, with a manifest's own columns, and nothing else.")]
+Xlsx = Annotated[Path | None, Option(metavar="FILE.xlsx", help="Also write that table for Excel, with codes as text.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Of a CSV file that is not Unicode: cp1252.")]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=YOURS", help="A manifest's own name for a column: object=SKU.")
 ]

@@ -2,10 +2,16 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pairs.errors import InputError
+
 if TYPE_CHECKING:
+    import pandas as pd
+
     from discnn.run import Run
 
 # Plain output gives the first few of these that a run has.
@@ -51,6 +57,32 @@ def print_words(*words: str) -> None:
 
 def fields_text(answer: Mapping[str, Any]) -> str:
     return "  ".join(f"{header}: {value}" for header, value in (answer.get("fields") or {}).items())
+
+
+def pose_text(answer: Mapping[str, Any]) -> str:
+    """Where the mesh's origin is, in the camera's frame and the mesh's units."""
+    if not answer.get("pose"):
+        return ""
+    position = " ".join(f"{row[3]:.5g}" for row in answer["pose"][:3])
+    return f"position {position} (pose confidence {answer['pose_confidence']:.0%})"
+
+
+def check_tables(as_json: bool, as_csv: bool, xlsx: Path | None) -> None:
+    if as_json and as_csv:
+        raise InputError("--json and --csv both print the result. Keep one.")
+    if xlsx:
+        from eval.gallery.answer_tables import check_workbook
+
+        check_workbook(xlsx)
+
+
+def write_tables(table: "pd.DataFrame", as_csv: bool, xlsx: Path | None) -> None:
+    from eval.gallery.answer_tables import csv_bytes, write_workbook
+
+    if as_csv:
+        sys.stdout.buffer.write(csv_bytes(table))  # as bytes, whatever the console's encoding and line ends are
+    if xlsx:
+        write_workbook(xlsx, table)
 
 
 def for_people(values: Mapping[str, object]) -> dict[str, object]:

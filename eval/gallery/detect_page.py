@@ -10,6 +10,7 @@ import pandas as pd
 from discnn.gallery.answers import Detection, Detections
 from discnn.gallery.api import Gallery
 from eval.gallery import captions, overlays, tallies, tiles
+from eval.gallery.outlines import Outlines
 from eval.gallery.overlays import Mark
 from eval.report.page import write_page
 from pairs.io.files import check_output
@@ -31,6 +32,8 @@ def write(page: Path, gallery: Gallery, results: Sequence[Detections], asked: Se
     places = np.unique(np.linspace(0, len(results) - 1, MOST_PHOTOGRAPHS).round().astype(int))
     chosen, names = [results[place] for place in places], captions.distinct(results)
 
+    outlines = Outlines(gallery, chosen)
+
     def rows(counted: list[tuple[Detection, int]]) -> list[dict[str, Any]]:
         return [
             {**one, "count": count, "number": (at := numbers[one.object]), "hue": _hue(at)} for one, count in counted
@@ -40,7 +43,7 @@ def write(page: Path, gallery: Gallery, results: Sequence[Detections], asked: Se
         {
             "name": names[places[place]],
             "path": chosen[place].path,
-            "scene": overlays.drawn(frame, [_mark(one, numbers) for one in reversed(shown)]),
+            "scene": overlays.drawn(frame, [_mark(one, numbers) for one in reversed(shown)], outlines(chosen[place])),
             "counts": rows(tallies.counted(shown)),
             "unknown": sum(not one.known for one in shown),
         }
@@ -58,8 +61,7 @@ def write(page: Path, gallery: Gallery, results: Sequence[Detections], asked: Se
         known=sum(one.known for one in objects),
         unknown=sum(not one.known for one in objects),
         counts=rows(counted),
-        fields=list(dict.fromkeys(header for one, _ in counted for header in one.get("fields") or ())),
-        pictures={one.object: _view(gallery, one) for one, _ in counted[:_MOST_WITH_VIEWS]},
+        pictures={one.object: _view(gallery, one.object) for one, _ in counted[:_MOST_WITH_VIEWS]},
         unreadable=[path for table in asked for path in table["path"].unique() if path not in read],
         photographs=photographs,
     )
@@ -69,8 +71,8 @@ def _hue(number: int) -> int:
     return round(number * _GOLDEN_ANGLE) % 360
 
 
-def _view(gallery: Gallery, one: Detection) -> tiles.Photograph:
-    return tiles.photograph(np.asarray(gallery.thumbnail(gallery.views(one.object)[0].id)), 96)
+def _view(gallery: Gallery, name: str) -> tiles.Photograph:
+    return tiles.photograph(np.asarray(gallery.thumbnail(gallery.views(name)[0].id)), 96)
 
 
 def _mark(one: Detection, numbers: dict[str, int]) -> Mark:

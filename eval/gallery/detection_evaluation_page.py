@@ -9,6 +9,7 @@ from discnn.gallery.api import Gallery
 from discnn.gallery.detection_evaluation import DetectionEvaluation
 from discnn.metrics.intervals import Metric
 from eval.gallery import captions, overlays, tiles
+from eval.gallery.outlines import Outlines
 from eval.gallery.overlays import Mark
 from eval.report.page import write_page
 from pairs.io.files import check_output
@@ -46,13 +47,13 @@ def evaluate_with_page(
     examples = {verdict: _examples(mistakes[mistakes["verdict"] == verdict]) for verdict in _MISTAKES}
     cropped = pd.concat(examples.values())
     images = sorted({*worst.index, *cropped["image"]})
+    outlines = Outlines(gallery, [scores.results[image] for image in worst.index])
     drawn, crops = {}, {}
     for place, frame in overlays.read_again([scores.results[image] for image in images]):
         image = images[place]
         if image in worst:
-            drawn[image] = overlays.drawn(
-                frame, [_mark(one) for one in cases[cases["image"] == image].to_dict("records")]
-            )
+            marks = [_mark(one) for one in cases[cases["image"] == image].to_dict("records")]
+            drawn[image] = overlays.drawn(frame, marks, outlines(scores.results[image]))
         own = cropped[cropped["image"] == image]
         crops |= {row: overlays.crop(frame, box) for row, box in zip(own.index, own[list(BOX)].to_numpy(), strict=True)}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from discnn.gallery.answers import Detections
+from discnn.gallery.answers import Detections, pose_score
 from discnn.gallery.names import Names
 from pairs.errors import InputError, some
 from pairs.io.files import check_output, write_text
@@ -93,7 +93,7 @@ def write_bop(target: Path, results: Sequence[Detections], seconds: Sequence[flo
         write_text(target, json.dumps(boxes))
         return
     lines = [
-        f"{scene},{image},{number},{one.confidence},{_spaced(pose[:3, :3])},{_spaced(pose[:3, 3])},{time}"
+        f"{scene},{image},{number},{pose_score(one):.6g},{_spaced(pose[:3, :3])},{_spaced(pose[:3, 3])},{time}"
         for scene, image, number, one, time in rows
         if (pose := np.array(one.pose or [])).size
     ]

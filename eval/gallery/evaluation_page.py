@@ -9,7 +9,7 @@ import pandas as pd
 from discnn.gallery.api import Gallery
 from discnn.gallery.evaluation import Evaluation
 from discnn.metrics.intervals import Metric
-from eval.gallery import findings, tiles
+from eval.gallery import captions, findings, tiles
 from eval.report.page import write_page
 from pairs.io.files import check_output
 from pairs.manifest import addresses, image_names
@@ -71,7 +71,7 @@ def write(target: Path, gallery: Gallery, scores: Evaluation, source: list[str])
         photographed=len(photographed),
         are_views=bool(own["is_view"].any()),
         headlines={key: _headline(key, metrics[key]) for key in MEANINGS if key in metrics},
-        photographs=_photographs(shown),
+        photographs=_photographs(shown.assign(caption=pd.Series(captions.distinct(addresses(answers)))[shown.index])),
         views=tiles.ViewPictures(gallery),
         wrong=int((~own["right"]).sum()),
         refused=int((own["right"] & ~own["known"]).sum()),
@@ -101,7 +101,7 @@ def _headline(key: str, metric: Metric) -> dict[str, str | None]:
 
 def _photographs(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
     pictures, named = tiles.photographs(rows), rows.assign(name=image_names(rows) if len(rows) else None)
-    columns = named[["name", "known", "confidence", "reason"]].to_dict("index")
+    columns = named[["name", "caption", "known", "confidence", "reason"]].to_dict("index")
     return {row: one | {"picture": pictures.get(row)} for row, one in columns.items()}
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from discnn.gallery import frames
 from discnn.gallery.answers import Detections
+from discnn.gallery.cameras import Cameras
 from discnn.gallery.frames import Frame
 from eval.gallery import tiles
 
@@ -31,16 +32,17 @@ def read_again(results: Sequence[Detections]) -> Iterator[tuple[int, Frame]]:
     """The place of each result whose file can still be read, and its pixels."""
     keys = {(result.path, result.frame): place for place, result in enumerate(results)}
     table = pd.DataFrame(list(keys), columns=["path", "frame"], dtype=object)
-    for frame in frames.whole(table, _READ_SIDE, "none", title="Drawing") if keys else ():
+    for frame in frames.whole(table, _READ_SIDE, Cameras("none"), title="Drawing") if keys else ():
         yield keys[frame.address["path"], frame.address.get("frame")], frame
 
 
-def drawn(frame: Frame, marks: Sequence[Mark]) -> dict[str, Any]:
+def drawn(frame: Frame, marks: Sequence[Mark], poses: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """What the template's macro ``scene`` takes."""
     return {
-        "uri": tiles.photograph(frame.picture.pixels, _SHOWN_SIDE).uri,
+        "uri": tiles.photograph(frame.pixels, _SHOWN_SIDE).uri,
         "size": frame.size,
         "marks": [_laid_out(mark, frame.size) for mark in marks],
+        "poses": poses,
     }
 
 
@@ -57,7 +59,7 @@ def _laid_out(mark: Mark, size: tuple[int, int]) -> dict[str, Any]:
 
 def crop(frame: Frame, box: Sequence[float]) -> tuple[tiles.Photograph, list[float]]:
     """A box with a little of its surroundings, and the box's x, y, width and height on that picture's tile."""
-    pixels = frame.picture.pixels
+    pixels = frame.pixels
     corners = np.reshape(box, (2, 2)) * np.divide(pixels.shape[1::-1], frame.size)
     margin = _MARGIN * np.ptp(corners, axis=0).max() + 1
     low, high = (corners + np.array([[-margin], [margin]])).round().clip(0, pixels.shape[1::-1]).astype(int)

@@ -124,11 +124,16 @@ def as_table(rows: Rows, path: Path) -> pd.DataFrame:
 
 def write_table(table: pd.DataFrame, target: Path, checked: bool = False) -> None:
     """Write a CSV file in which text stays text when a spreadsheet opens it. With ``checked``, it gets a checksum."""
+    with (replacing_checked if checked else replacing)(target) as partial:
+        without_formulas(table).to_csv(partial, index=False, errors="backslashreplace", lineterminator="\n")
+
+
+def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its text escaped for a CSV file. Reading that file undoes it."""
     safe = table.rename(columns=_escaped)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].map(_escaped)
-    with (replacing_checked if checked else replacing)(target) as partial:
-        safe.to_csv(partial, index=False, errors="backslashreplace", lineterminator="\n")
+        safe[name] = pd.Series(map(_escaped, safe[name]), safe.index, object)
+    return safe
 
 
 def printable(name: object) -> str:

@@ -18,7 +18,7 @@ from pairs.readers import biased_cars, bop, coil, colmap, eth80, folders, ilab, 
 from pairs.readers.cameras import UnusableCameras
 from pairs.readers.companions import without_masks, without_textures
 from pairs.readers.frames import sample_frames
-from pairs.readers.listing import Listing
+from pairs.readers.listing import Listing, listed_paths
 from pairs.readers.options import Options
 
 
@@ -118,7 +118,11 @@ def _read_path(source: str | Path, format: str | None, options: Options, keep_al
         raise InputError(f"--column is for a manifest, and {source} is not one. Leave it out.")
     if options.encoding:
         raise InputError(f"--encoding is for a CSV or TSV manifest, and {source} is not one. Leave it out.")
-    return read_listing(_listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all)
+    found = read_listing(_listing(path, options.part if format in (None, "ilab") else None), format, options, keep_all)
+    if options.as_typed and path.is_file() and not is_video(path.name):
+        places = pd.Index(listed_paths(path)).get_indexer(found.manifest["path"])
+        return found.with_rows(found.manifest.iloc[places.argsort(kind="stable")])
+    return found
 
 
 def read_listing(listing: Listing, format: str | None, options: Options, keep_all: bool) -> Source:

@@ -152,7 +152,8 @@ def image_sizes(paths: pd.Series) -> pd.DataFrame:
                 return Video(path).frame(0).size
             with opened(path) as image:
                 is_turned = image.getexif().get(ExifTags.Base.Orientation) in _EXIF_ON_ITS_SIDE
-                return (image.height, image.width) if is_turned else image.size
+                # Pillow gives a TIFF's size as it will be once turned.
+                return (image.height, image.width) if is_turned and image.format != "TIFF" else image.size
         except InputError:
             return np.nan, np.nan
 

@@ -29,6 +29,14 @@ def absolute(path: str, folder: Path) -> str:
     return os.path.normpath(joined).replace(os.path.sep, "/")
 
 
+def listed_paths(file: Path, wanted: Callable[[str], bool] | None = None) -> list[str]:
+    """The paths in a text file, each of them once, in its order."""
+    with open_text(file) as text:
+        lines = (line.strip().strip('"').replace("\\", "/") for line in filter(wanted, text))
+        visible = (line for line in lines if line and not _is_hidden_path(line))
+        return list(dict.fromkeys(absolute(line, file.parent) for line in visible if not line.startswith("# ")))
+
+
 @dataclass(frozen=True)
 class Listing:
     """``origin`` is what the user named, and ``root`` the folder that holds all ``files``."""
@@ -44,10 +52,7 @@ class Listing:
             return cls(path, path.as_posix(), without_twins(list(filter(wanted, walk(path)))))
         if is_video(path.name):
             return cls(path, path.parent.as_posix(), [path.as_posix()])
-        with open_text(path) as text:
-            lines = (line.strip().strip('"').replace("\\", "/") for line in filter(wanted, text))
-            visible = (line for line in lines if line and not _is_hidden_path(line))
-            files = sorted({absolute(line, path.parent) for line in visible if not line.startswith("# ")})
+        files = sorted(listed_paths(path, wanted))
         images = [file for file in files if is_image(file) or is_video(file)] or [path.as_posix()]
         return cls(path, posixpath.commonpath([posixpath.dirname(images[i]) for i in (0, -1)]), files)
 

@@ -10,7 +10,8 @@ class Options(NamedTuple):
     """``columns`` holds ``ours=theirs``, as in ``object=SKU``. ``turn`` is the degrees that each sequence covers.
 
     With ``lenient``, a mapping is ignored where a manifest lacks its column. ``encoding`` is that of a CSV file. With
-    ``is_catalogue``, a manifest's other columns are wanted as fields, and a row without a path is left out.
+    ``is_catalogue``, a manifest's other columns are wanted as fields, and a row without a path is left out. With
+    ``as_typed``, a manifest or a list keeps its order, and a manifest its own cells too (see ``manifest.TYPED``).
     """
 
     part: Part = Part()
@@ -20,3 +21,4 @@ class Options(NamedTuple):
     video_frames: int = 72
     encoding: str | None = None
     is_catalogue: bool = False
+    as_typed: bool = False

@@ -72,6 +72,6 @@ def _dataset(source: str | Path, format: str | None, options: Options) -> Listin
         found: Listing | Path = path
     elif format not in (None, "bop") or not is_plain_folder(path) or not bop.recognises(found := Listing.of(path)):
         return None
-    if options.columns:
-        raise InputError(f"--column is for a manifest, and {source} is not one. Leave it out.")
+    if options.columns or options.encoding:
+        raise InputError(f"--column and --encoding are for a manifest, and {source} is not one. Leave them out.")
     return found

@@ -22,6 +22,7 @@ from pairs.manifest import (
     REAL_COLUMNS,
     SPLIT_NAMES,
     SPLITS,
+    TYPED,
     Source,
     boxes,
     column,
@@ -45,6 +46,7 @@ _BOX_HEADING = re.compile(
     r"([xy][_ ]?(\d|min|max|cent(er|re))?|w|h|width|height|left|top|right|bottom|b?box.*)( \(unmapped\))?"
 )
 _LARGEST_INTEGER = 10**9
+_LINE = "Line"  # no heading has a capital
 _UNMAPPED = " (unmapped)"
 _RIG_COLUMNS = ("camera", "rotation", "background", "light", "focus")
 _OF_A_CATALOGUE = ("object", "category", "mask", "azimuth", "elevation", *BOX)
@@ -75,12 +77,16 @@ def read_table(table: pd.DataFrame, origin: Path, options: Options) -> Source:
 
 def _as_source(path: Path, rows: Rows | None, options: Options) -> Source:
     table, headers = _renamed(path, rows, options)
-    manifest, problems = _checked(path, table, is_catalogue=options.is_catalogue)
-    headers = {name: headers.get(name) or headers[name.removesuffix(_UNMAPPED)] for name in _own_columns(manifest)}
+    typed = table.rename(columns=headers).add_prefix(TYPED)
+    checked, problems = _checked(path, table, is_catalogue=options.is_catalogue)
+    manifest = normalise(checked.join(typed).assign(**{_LINE: checked.index}) if options.as_typed else checked)
+    headers = {name: headers.get(name) or headers[name.removesuffix(_UNMAPPED)] for name in _own_columns(checked)}
     if has(manifest, "sequence") and not has(manifest, "frame") and _default_scheme(manifest) is None:
         manifest = number_frames(manifest)
     manifest, broken = sample_frames(manifest, options.video_frames)
     manifest = normalise(manifest) if has(manifest, "step") else manifest
+    if options.as_typed:
+        manifest = manifest.sort_values(_LINE, kind="stable", ignore_index=True).drop(columns=_LINE)
     return Source("manifest", manifest, _default_scheme(manifest), problems + broken, headers)
 
 
@@ -135,7 +141,7 @@ def read_stored(path: Path) -> pd.DataFrame:
     table = _renamed(path, split_rows(read_text(path), path, ["path"]), Options())[0]
     if _VERSION not in table:
         table = table.rename(columns={name: name + _UNMAPPED for name in _SINCE_VERSION_2})
-    return _checked(path, table.drop(columns=_VERSION, errors="ignore"), is_stored=True)[0]
+    return normalise(_checked(path, table.drop(columns=_VERSION, errors="ignore"), is_stored=True)[0])
 
 
 def for_storing(manifest: pd.DataFrame) -> pd.DataFrame:
@@ -164,7 +170,7 @@ def _checked(
         table = table[~again]
     address = pd.DataFrame({"path": table["path"], "frame": inner_frames(table), "box": boxes(table)})
     _require(path, table["path"], ~address.duplicated(), _same_image(table))
-    return normalise(table), problems
+    return table, problems
 
 
 def _same_image(table: pd.DataFrame) -> str:

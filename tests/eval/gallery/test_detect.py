@@ -270,7 +270,7 @@ def test_bop_results_need_no_annotations(parts, untrained, bop, command, tmp_pat
     for name in ("poses.csv", "boxes.json") * 2:
         assert command("detect", parts.folder, bop, "--bop", tmp_path / name)[0] == 0
     poses = pd.read_csv(tmp_path / "poses.csv")
-    assert poses.iloc[0, :6].tolist() == [2, 3, 1, 0.9, "0.0 -1.0 0.0 1.0 0.0 0.0 0.0 0.0 1.0", "10.0 20.0 500.0"]
+    assert poses.iloc[0, :6].tolist() == [2, 3, 1, 0.45, "0.0 -1.0 0.0 1.0 0.0 0.0 0.0 0.0 1.0", "10.0 20.0 500.0"]
     assert poses["im_id"].tolist() == [3, 3, 4, 4] and poses.groupby("im_id")["time"].nunique().max() == 1
     first = json.loads((tmp_path / "boxes.json").read_text())[0]
     assert [first[key] for key in ("scene_id", "image_id", "category_id", "bbox")] == [2, 3, 1, [0, 20, 50, 70]]
