@@ -93,7 +93,7 @@ def evaluate(
         warn(problem)
     detector = detecting.Detector(store, recognizer, cameras)
     read = frames.whole(scenes.images, detection.LONGEST_SIDE, cameras)
-    found = {(result.path, result.frame): result for result in map(detector, read)}
+    found = {(result["path"], result.get("frame")): result for result in map(detector, read)}
     results = [found.get((where["path"], where.get("frame"))) for where in addresses(scenes.images)]
     objects = store.objects()
     meshes = detecting.meshes_of(store, objects) if scenes.boxes["pose"].notna().any() else {}

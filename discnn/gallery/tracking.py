@@ -1,7 +1,7 @@
 """Following objects through a video, so that each is named by all its frames and counted once.
 
-The tracker is motpy's: a Kalman filter for each box, matched by overlap. It works in the coordinates of a shot's
-first frame, so that the camera's own motion, which is large between sampled frames, does not move the boxes.
+The tracker is motpy's, with a Kalman filter for each box. It works in the coordinates of a shot's first frame, so
+that the camera's own motion, which is large between sampled frames, does not move the boxes.
 """
 
 from collections import Counter, defaultdict
@@ -169,7 +169,8 @@ class _Camera:
 
     def __init__(self) -> None:
         self._shot, self._to_first = 0, np.eye(3)
-        self._points, self._descriptors = np.zeros((0, 2)), np.zeros((0, 128), np.float32)
+        self._points: np.ndarray = np.zeros((0, 2))
+        self._descriptors: np.ndarray = np.zeros((0, 128), np.float32)
 
     def moved_to(self, pixels: np.ndarray, width: int) -> tuple[int, np.ndarray]:
         """The shot that a frame belongs to, and its matrix. ``width`` is the original's."""

@@ -31,15 +31,15 @@ _STYLES = {"right": ("right", "✓"), "wrong name": ("wrong", "✗"), "refused":
 _STYLES |= {"unknown": ("unknown", "?"), "false find": ("false", "+")}
 _MISTAKES = ["wrong name", "refused", "missed", "false find"]
 # These bound the page's size, however many photographs there are.
-_PHOTOGRAPHS, _EXAMPLES, _OBJECTS, _UNREADABLE = 12, 18, 15, 50
+_PHOTOGRAPHS, _EXAMPLES, _OBJECTS, _UNREADABLE = 12, 12, 8, 50
 
 
 def evaluate_with_page(
     gallery: Gallery, scenes: Path | pd.DataFrame, page: Path, **options: Any
 ) -> DetectionEvaluation:
-    """Score as ``Gallery.evaluate`` does with ``detect``, and write a page."""
+    """Score as ``Gallery.evaluate`` does with these ``options``, which include ``detect=True``, and write a page."""
     check_output(page, ".html", mark=b"<title>Detection: ")
-    scores: DetectionEvaluation = gallery.evaluate(scenes, **options | {"detect": True})
+    scores: DetectionEvaluation = gallery.evaluate(scenes, **options)
     cases, names = _cases(scores), captions.distinct(scores.results)
     mistakes = cases[cases["verdict"].isin(_MISTAKES)]
     per_image = mistakes["image"].value_counts().reindex(range(len(scores.results)), fill_value=0)
@@ -48,7 +48,7 @@ def evaluate_with_page(
     cropped = pd.concat(examples.values())
     images = sorted({*worst.index, *cropped["image"]})
     outlines = Outlines(gallery, [scores.results[image] for image in worst.index])
-    drawn, crops = {}, {}
+    drawn, crops = {}, dict[int, Any]()
     for place, frame in overlays.read_again([scores.results[image] for image in images]):
         image = images[place]
         if image in worst:

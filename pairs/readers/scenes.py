@@ -57,7 +57,7 @@ def whole_images(manifest: pd.DataFrame) -> pd.DataFrame:
     if not has(manifest, *BOX):
         return manifest
     images = manifest.drop(columns=list(BOX)).groupby(_image_numbers(manifest))
-    return images.first().where(images.nunique() <= 1).reset_index(drop=True)
+    return images.first().where(images.nunique() <= 1).dropna(axis=1, how="all").reset_index(drop=True)
 
 
 def _image_numbers(manifest: pd.DataFrame) -> pd.Series:

@@ -1,5 +1,8 @@
 import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,11 +12,13 @@ from pycocotools.coco import COCO
 
 from discnn.gallery import detection
 from discnn.gallery.answers import Detection
+from discnn.gallery.export import REQUIREMENTS
 from pairs.errors import InputError
 from pairs.images import Picture
 from pairs.manifest import BOX
-from tests.discnn.gallery.shelves import find_colours, scene, stand_in
+from tests.discnn.gallery.shelves import find_colours, scene, stand_in, write_video
 from tests.discnn.gallery.shop import new_gallery
+from tests.discnn.gallery.test_export import BARE
 from tests.toys import save
 
 PRODUCTS = [("p0", [10, 20, 50, 90]), ("p0", [60, 20, 100, 90]), ("p1", [120, 100, 200, 180])]
@@ -117,6 +122,17 @@ def test_the_page_draws_what_people_see_and_overwrites_only_itself(shop, shelf, 
         (tmp_path / name).write_text("the user's own")
         code, _, said = command("detect", shop.folder, shelf, flag, tmp_path / name)
         assert code == 2 and f"{flag} {tmp_path / name}" in said and (tmp_path / name).read_text() == "the user's own"
+
+
+def test_an_export_follows_a_video_and_writes_every_file_without_torch(untrained, tmp_path):
+    standing_in = """import tests.discnn.gallery.shelves as own
+own.detection.detect, own.detection.check_trained = own.find_colours, id
+cli.main()"""
+    files = ["--out", tmp_path / "a.html", "--xlsx", tmp_path / "a.xlsx", "--coco", tmp_path / "a.json"]
+    asked = ["detect", untrained.folder, write_video(tmp_path / "a.avi", [scene(PRODUCTS)] * 3), *files]
+    program = [sys.executable, "-c", BARE.replace("cli.main()", standing_in), " ".join(REQUIREMENTS)]
+    ended = subprocess.run([*program, *asked], capture_output=True, text=True, cwd=Path(__file__).parents[3])
+    assert not ended.returncode and "2 frames  3 known" in ended.stdout, ended.stderr
 
 
 # What the scene's labels say: the second p0 is a p3, the p1 is not labelled, and a p1 is labelled on the bare wall.
