@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from eval.commands.options import Columns, Format, Json
+from eval.commands.options import Columns, Encoding, Format, Json
 from eval.commands.output import for_people, show
 from pairs.errors import InputError
 
@@ -42,7 +42,7 @@ def add(
     ] = None,
     format: Format = None,
     columns: Columns = None,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Of a CSV file that is not Unicode: cp1252.")] = None,
+    encoding: Encoding = None,
     replace: Annotated[
         bool, Option("--replace", help="SOURCE's objects lose the views that it does not have.")
     ] = False,

@@ -6,7 +6,7 @@ import pytest
 
 from discnn.gallery.answers import Detection
 from tests.discnn.gallery.shelves import find_colours, scene, stand_in, write_video
-from tests.discnn.gallery.shop import new_gallery, photograph
+from tests.discnn.gallery.shop import new_gallery, photograph, studio
 from tests.toys import save
 
 FIELDS = {"Name": "=1+1", "Barcode": "0012345", "Shop": "Bäckerei, 東京"}
@@ -74,3 +74,19 @@ def test_detect_gives_fields_as_text_in_the_terminal_the_tables_and_the_page(sho
     assert [cells[key] for key in ("Name", "Barcode", "x0")] == [("=1+1", "s"), ("0012345", "s"), (60, "n")]
     book.save(tmp_path / "found.xlsx")
     assert "did not write it" in command(*asked)[2] and "Keep one" in command(*asked, "--csv", "--json")[2]
+
+
+def test_identify_gives_a_catalogues_fields_everywhere_and_tells_photographs_apart(tmp_path, command):
+    save(tmp_path / "studio.png", studio(0))
+    (tmp_path / "catalogue.csv").write_text('path,object,Name,Price\nstudio.png,007,"<b>Milk\n1 l",1.50\n')
+    (gallery := new_gallery(tmp_path / "shop", [1])).add(tmp_path / "catalogue.csv")
+    for folder in ("monday", "friday"):
+        save(tmp_path / f"photos/{folder}/017.png", photograph(0))
+    out = command("identify", gallery.folder, tmp_path / "photos", "--out", tmp_path / "page.html")[1]
+    assert out.count("Name: <b>Milk\\n1 l  Price: 1.50\n") == 2
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert (
+        "Name: &lt;b&gt;Milk" in page and "<figcaption>monday/017.png" in page and "<figcaption>friday/017.png" in page
+    )
+    first = rows(command, "identify", gallery.folder, tmp_path / "photos")[0]
+    assert [first[key] for key in ("object", "Name", "Price")] == ["007", "<b>Milk\n1 l", "1.50"]
