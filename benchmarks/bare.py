@@ -6,9 +6,9 @@ from discnn.data.dataset import Data, load_data
 from discnn.devices import keep_freed_memory
 from discnn.models.model import Model
 from discnn.training.distributed import World
-from discnn.training.loop import new_model
 from discnn.training.optimizer import build_optimizer
 from discnn.training.step import TrainingStep
+from discnn.training.trainer import new_model
 
 
 def bare_training(source: str, settings: Settings) -> tuple[TrainingStep, Model, Data]:

@@ -18,7 +18,7 @@ from discnn.metrics.retrieval import recall_metrics
 from discnn.models.backbones import with_own_preprocessing
 from discnn.models.inputs import as_tensor
 from discnn.recipes import resolve
-from discnn.training.loop import new_model
+from discnn.training.trainer import new_model
 
 SCORES = ("recall_at_1", "recall_at_1_far", "retrieval_map")
 BINS = (4, 8, 16)

@@ -20,7 +20,7 @@ from discnn.models.inference import embed_source
 from discnn.models.model import weights_digest
 from discnn.run import Run
 from discnn.training.distributed import World
-from discnn.training.loop import Trainer, new_model
+from discnn.training.trainer import Trainer, new_model
 from eval.experiment import evaluate, train
 from eval.study.folder import claimed
 from pairs.errors import InputError

@@ -24,8 +24,8 @@ from discnn.models.model import Model
 from discnn.recipes import resolve
 from discnn.run import Run
 from discnn.training.distributed import World
-from discnn.training.loop import Trainer, new_model
 from discnn.training.run_settings import run_settings
+from discnn.training.trainer import Trainer, new_model
 from pairs.errors import InputError, unknown
 from pairs.io.progress import console, warn
 from pairs.readers import Readable

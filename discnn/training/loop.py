@@ -1,135 +1,89 @@
-"""The one training loop."""
+"""The one training loop: steps, progress, TensorBoard, checkpoints, and stopping so that a run resumes exactly."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, redirect_stdout, suppress
-from io import StringIO
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Generic, Protocol, TypeVar
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from discnn.config.methods import METHODS
-from discnn.config.settings import Settings
-from discnn.data.batches import Batches, find_labels
-from discnn.data.dataset import Data
-from discnn.data.feature_cache import cached_features
-from discnn.data.synthetic_views.batches import SyntheticBatches
+from discnn.config.settings import MachineSettings
 from discnn.devices import fast_kernels
-from discnn.models.inputs import as_tensor
-from discnn.models.model import Model, place
-from discnn.models.topologies import Network
-from discnn.run import Run
 from discnn.training.checkpoint import Checkpoint, Progress
 from discnn.training.distributed import World
-from discnn.training.finetune import start_from
-from discnn.training.optimizer import build_optimizer
 from discnn.training.signals import stop_requests, uninterrupted
-from discnn.training.statistics import count_cells, pose_classes, refresh_statistics
-from discnn.training.step import StepResult, TrainingStep
 from discnn.training.tensorboard import TensorBoardLogger
 from pairs.errors import InputError
-from pairs.fingerprint import fingerprint
 from pairs.io.files import naming
 from pairs.io.progress import console, progress
 
 _UNTIMED_STEPS = 2
-_IMAGES_FOR_PIXEL_SCALE = 256
 
 
-def new_model(data: Data, settings: Settings, resuming: bool = False, world: World | None = None) -> Model:
-    """The model before its first step: seeded, pretrained, or copied from ``start``.
+class Result(Protocol):
+    """What the loop needs to know of a step."""
 
-    When ``resuming`` nothing is downloaded or copied, since a checkpoint will bring the weights.
-    """
-    torch.manual_seed(settings.seed)
-    labels = find_labels(data, settings)
-    network = Network(settings, labels, fetch=not resuming and settings.start is None)
-    if network.eraser is not None:
-        pose_classes(data, settings.grid.pose_bins)  # raises now, and not at the first checkpoint
-    if network.heads.cells is not None:
-        counts = network.heads.cells.counts.copy_(count_cells(data, labels))
-        if settings.loss.objective == "crm" and not (counts.any(dim=0).all() and counts.any(dim=1).all()):
-            raise InputError("objective=crm needs, of each category and each pose, an image that has both labels.")
-    if settings.start is None and settings.network.freeze and network.pooled:
-        remedy = "Choose another --method" if METHODS[settings.method].pooled else "Pass --set pooled_stages=none"
-        raise InputError(f"freeze would leave the pooled stages untrained. {remedy}.")
-    if settings.start is not None and not resuming:
-        start_from(settings.start, network, settings)
-    elif settings.start is None and not network.is_pretrained:
-        if settings.network.freeze:
-            raise InputError("freeze needs trained weights. Use it with finetune or a pretrained backbone.")
-        rows = np.random.default_rng(settings.seed).permutation(np.flatnonzero(data.rows("train")))
-        network.fit_pixel_scale(as_tensor(data.store.images[rows[:_IMAGES_FOR_PIXEL_SCALE]]))
-    return Model(place(network, (world or World()).device(settings)), labels, settings)
+    @property
+    def terms(self) -> dict[str, Tensor]: ...
+    @property
+    def loss(self) -> Tensor: ...
 
 
-class Trainer:
-    """The training loop of one process, from the run's checkpoint if it has one.
+R = TypeVar("R", bound=Result)
 
-    Rank 0 calls ``fit``, and the other ranks call ``follow``.
-    """
 
-    def __init__(self, run: Run, model: Model, data: Data, world: World) -> None:
-        self.run, self.model, self.data, self.settings, self._world = run, model, data, model.settings, world
-        optimizer = build_optimizer(model.network, self.settings.train)
-        columns = fingerprint(data.manifest, images=False)  # data.fingerprint() covers the pixels
-        self.checkpoint = Checkpoint(run.checkpoint, model.network, optimizer, data.fingerprint(), columns)
-        self.progress = self.checkpoint.restore(run.read_manifest) if run.checkpoint.exists() else Progress()
-        self._frozen = self.settings.network.freeze
-        inputs = cached_features(model, data.store) if self._frozen else data.store.images
-        kind = SyntheticBatches if self.settings.made.made_views else Batches
-        batches = kind(data, model.labels, self.settings, world.rank, world.ranks)
-        self._training_step = TrainingStep(model, optimizer, batches, inputs, world, self.progress.tie_started)
-        self.steps, self._scaler = self._training_step.steps, self._training_step.scaler
-        if self._scaler and self.progress.loss_scaler:
-            self._scaler.load_state_dict(self.progress.loss_scaler)
-        self._saved_step = self.progress.step
-        own = [self.progress.step, int(self.checkpoint.fingerprint[:8], 16)]
-        if world.total(torch.tensor(own, device=model.device)).tolist() != [world.ranks * value for value in own]:
-            raise InputError(f"The processes find different images or checkpoints. Share {run.folder} and the source.")
+class Loop(ABC, Generic[R]):
+    """The loop of one process, which goes on from ``progress``. A subclass says what a step is, and what it logs."""
 
-    def fit(self, validate: Callable[[Model], Mapping[str, float]]) -> None:
-        """Train to the last step and save the model. ``validate`` is called at each checkpoint."""
+    def __init__(
+        self, checkpoint: Checkpoint, progress: Progress, steps: int, machine: MachineSettings, world: World
+    ) -> None:
+        self.checkpoint, self.progress, self.steps = checkpoint, progress, steps
+        self._machine, self._world, self._saved_step = machine, world, progress.step
+        self._device = next(checkpoint.network.parameters()).device
+        self._first_bad_step = torch.zeros((), dtype=torch.int64, device=self._device)
+
+    @abstractmethod
+    def _train_step(self, step: int) -> R:
+        """Train on that step's batch, which must depend on nothing but the seed and the step."""
+
+    @abstractmethod
+    def _drawn(self, step: R) -> tuple[int, int]:
+        """How many pairs and images a step trained on."""
+
+    @abstractmethod
+    def _paused(self, logger: TensorBoardLogger, step: R) -> None:
+        """Called at each step that is logged or saved, before it is saved."""
+
+    @abstractmethod
+    def _remedy(self) -> str:
+        """What to try if training diverges."""
+
+    @contextmanager
+    def _logging(self) -> Iterator[TensorBoardLogger]:
+        self.checkpoint.save(self.progress)
+        folder = self.checkpoint.path.parent
+        with naming(folder), closing(TensorBoardLogger(folder, self.progress.step)) as logger:
+            yield logger
+
+    def _run(self, logger: TensorBoardLogger, go_on: Callable[[R], None] = lambda step: None) -> None:
+        """Train to the last step. ``go_on`` is called after each pause at which training does not stop."""
         done = self.progress
-        several = f" ({self._world.ranks} processes)" if self._world.ranks > 1 else ""
-        console.print(
-            f"Training {self.settings.method} on {self.model.device}{several} in {self._training_step.precision}, "
-            f"from step {done.step:,} to {self.steps:,}."
-        )
-        self.checkpoint.save(done)
-        with (
-            naming(self.run.folder),
-            closing(TensorBoardLogger(self.run.folder, done.step)) as logger,
-            progress("Training", self.steps, done.step) as bar,
-            stop_requests() as stop,
-        ):
+        with progress("Training", self.steps, done.step) as bar, stop_requests() as stop:
             for step, stopping in self._pauses(stop, bar.advance):
-                self._log(logger, step)
+                done.last_losses = {name: term.item() for name, term in step.terms.items()}
+                logger.scalars("loss", done.last_losses | {"total": step.loss.item()}, done.step)
+                logger.scalars("speed", {k: v for k, v in done.speeds().items() if k != "train_seconds"}, done.step)
                 bar.advance(0, note=f"(loss {step.loss.item():.3f})")
-                if self._saves:
-                    refresh_statistics(self.model, self.data)
+                self._paused(logger, step)
                 if stopping or self._saves:
                     self._save()
                 if stopping:
                     console.print(f"Stopped and saved at step {done.step:,}. Continue with --resume.")
                     raise KeyboardInterrupt
-                if self._saves:
-                    logger.scalars("validation", validate(self.model), done.step)
-                if (self._saves or done.step == 1) and not self._frozen:
-                    logger.samples(step.images, step.batch.targets, done.step)
-                    logger.filters(self.model, done.step)
-            with redirect_stdout(StringIO()):  # TensorBoard prints a warning when the folder exists
-                logger.projector(self.model, self.data)
-        self.model.trained_on(self.data.manifest).save(self.run.model)
-
-    def summary(self) -> dict[str, float]:
-        """The entries of ``metrics.json`` that need no scoring: the size of the run, its speed and its last losses."""
-        losses = {f"loss_{name}": value for name, value in self.progress.last_losses.items()}
-        return (
-            self.progress.speeds()
-            | {"training_images": int(self.data.rows("train").sum()), "steps": self.steps}
-            | losses
-        )
+                go_on(step)
 
     def follow(self) -> None:
         """Train in step with rank 0, and write nothing."""
@@ -140,62 +94,49 @@ class Trainer:
 
     @property
     def _saves(self) -> bool:
-        return self.progress.step % self.settings.machine.checkpoint_every == 0 or self.progress.step == self.steps
+        return self.progress.step % self._machine.checkpoint_every == 0 or self.progress.step == self.steps
 
-    def _pauses(self, stop: list[float], count_step: Callable[[], None]) -> Iterator[tuple[StepResult, bool]]:
+    def _pauses(self, stop: list[float], count_step: Callable[[], None]) -> Iterator[tuple[R, bool]]:
         """Train, and pause at each step that is logged or saved. Yields that step, and whether to stop there.
 
         Only a pause waits for the device, and only there do the processes agree on stopping. It is not timed.
         """
         done, timed_from = self.progress, self.progress.step + _UNTIMED_STEPS
-        with closing(self._training_step.prefetcher):
+        started = time.perf_counter()
+        while done.step < self.steps:
+            step = self._step()
+            count_step()
+            if done.step > timed_from:
+                pairs, images = self._drawn(step)
+                done.timed_pairs, done.timed_images = done.timed_pairs + pairs, done.timed_images + images
+            due = self._saves or done.step % self._machine.log_every == 0 or done.step <= timed_from
+            if not (due or (stop and self._world.ranks == 1)):
+                continue
+            bad_step = int(self._first_bad_step)
+            bad, stopping = self._world.total(torch.tensor([bad_step, len(stop)], device=self._device)).tolist()
+            done.timed_seconds += time.perf_counter() - started if done.step > timed_from else 0
+            if bad:
+                raise self._diverged(bad_step or done.step)
+            yield step, bool(stopping)
             started = time.perf_counter()
-            while done.step < self.steps:
-                step = self._step()
-                count_step()
-                if done.step > timed_from:
-                    done.timed_pairs += step.batch.pairs_drawn
-                    done.timed_images += step.batch.images_drawn
-                due = self._saves or done.step % self.settings.machine.log_every == 0 or done.step <= timed_from
-                if not (due or (stop and self._world.ranks == 1)):
-                    continue
-                bad_step = int(self._training_step.first_bad_step)
-                bad, stopping = self._world.total(
-                    torch.tensor([bad_step, len(stop)], device=self.model.device)
-                ).tolist()
-                done.timed_seconds += time.perf_counter() - started if done.step > timed_from else 0
-                done.tie_started = bool(self._training_step.tie_started)
-                if bad:
-                    raise self._diverged(bad_step or done.step)
-                yield step, bool(stopping)
-                started = time.perf_counter()
 
-    def _step(self) -> StepResult:
-        with fast_kernels(self.model.device):
-            step = self._training_step(self.progress.step)
+    def _step(self) -> R:
+        with fast_kernels(self._device):
+            step = self._train_step(self.progress.step)
         self.progress.step += 1
+        self._first_bad_step += self.progress.step * (~step.loss.isfinite() & (self._first_bad_step == 0))
         return step
 
     def _save(self) -> None:
-        if not all(value.isfinite().all() for value in self.model.network.state_dict().values()):
+        if not all(value.isfinite().all() for value in self.checkpoint.network.state_dict().values()):
             raise self._diverged(self.progress.step)
-        self.progress.loss_scaler = self._scaler.state_dict() if self._scaler else {}
         with uninterrupted():
             self.checkpoint.save(self.progress)
         self._saved_step = self.progress.step
 
     def _diverged(self, step: int) -> InputError:
-        or_fp32 = ", or with --precision fp32" if self._training_step.precision != "fp32" else ""
         return InputError(
-            f"The loss or the weights turned NaN or infinite at step {step:,}. {self.run.checkpoint} "
+            f"The loss or the weights turned NaN or infinite at step {step:,}. {self.checkpoint.path} "
             f"holds the last good checkpoint, from step {self._saved_step:,}. Start a new run with a lower "
-            f"learning rate, such as --set lr={self.settings.train.lr / 10:g}{or_fp32}."
+            f"learning rate, such as {self._remedy()}."
         )
-
-    def _log(self, logger: TensorBoardLogger, step: StepResult) -> None:
-        done, tie = self.progress, METHODS[self.settings.method].tie
-        done.last_losses = {name: term.item() for name, term in step.terms.items()}
-        logger.losses(self.model, step, done.step)
-        logger.scalars("speed", {k: v for k, v in done.speeds().items() if k != "train_seconds"}, done.step)
-        tie_weight = self.settings.loss.tie_weight * tie * done.tie_started
-        logger.scalars("schedule", {"learning_rate": step.lr, "tie_weight": tie_weight}, done.step)

@@ -58,7 +58,6 @@ class TrainingStep:
         self._tie_starts_below = _TIE_STARTS_BELOW * batches.blind_loss
         self._tie_waits = self._settings.loss.tie_waits and batches.blind_loss > 0 and not tie_started
         self.tie_started = torch.tensor(not self._tie_waits, device=device)
-        self.first_bad_step = torch.zeros((), dtype=torch.int64, device=device)
 
     def __call__(self, step: int) -> StepResult:
         seed = np.random.SeedSequence([self._settings.seed, 3, step, self._world.rank])
@@ -86,5 +85,4 @@ class TrainingStep:
         self._optimizer.zero_grad()
         self._fabric.backward(loss)
         self._optimizer.step()
-        self.first_bad_step += (step + 1) * (~loss.isfinite() & (self.first_bad_step == 0))
         return StepResult(images, batch, outputs, terms, loss, lr)

@@ -39,10 +39,9 @@ class TensorBoardLogger:
         for name, value in values.items():
             self._writer.add_scalar(f"{group}/{name}", value, step)
 
-    def losses(self, model: Model, step: StepResult, at: int) -> None:
-        """Each term, each head's accuracy, and the norm of each weighted term's gradient at the top layer."""
+    def heads(self, model: Model, step: StepResult, at: int) -> None:
+        """Each head's accuracy, and the norm of each weighted term's gradient at the top layer."""
         targets = step.batch.targets
-        self.scalars("loss", {name: term.item() for name, term in (step.terms | {"total": step.loss}).items()}, at)
         self.scalars("accuracy", accuracies(step.outputs, targets), at)
         identity, pose = (embedding.detach().float().requires_grad_() for embedding in step.outputs[:2])
         outputs = model.network.heads(identity, pose, targets.left, targets.right)

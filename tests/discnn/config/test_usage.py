@@ -2,7 +2,7 @@ import pytest
 
 from discnn.config.settings import SECTION_OF
 from discnn.config.usage import NEEDS
-from discnn.training.loop import Trainer
+from discnn.training.trainer import Trainer
 
 
 def test_every_setting_says_where_it_applies():

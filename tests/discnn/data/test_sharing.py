@@ -13,7 +13,7 @@ from discnn.data.dataset import load_data
 from discnn.data.view_sharing import BlockSampler
 from discnn.losses import loss_terms
 from discnn.models.inputs import as_tensor
-from discnn.training.loop import new_model
+from discnn.training.trainer import new_model
 from pairs.readers import read_source
 from pairs.schemes import Pairs, make_pairs
 from tests.toys import tiny

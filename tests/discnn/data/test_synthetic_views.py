@@ -21,7 +21,7 @@ from discnn.data.synthetic_views.maker import ViewMaker
 from discnn.losses import masked_distance, patch_tie
 from discnn.recipes import resolve
 from discnn.run import Run
-from discnn.training.loop import Trainer
+from discnn.training.trainer import Trainer
 from pairs.errors import InputError
 from pairs.rotations import symmetry_group, with_orientations
 from tests.toys import COLOURS, save

@@ -8,9 +8,9 @@ from discnn.data.batches import Batches
 from discnn.data.dataset import load_data
 from discnn.models.inputs import as_tensor
 from discnn.training.distributed import World
-from discnn.training.loop import new_model
 from discnn.training.optimizer import build_optimizer
 from discnn.training.step import TrainingStep
+from discnn.training.trainer import new_model
 from eval.experiment import train
 from tests.toys import tiny
 

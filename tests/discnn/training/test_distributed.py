@@ -19,7 +19,7 @@ from discnn.data.dataset import load_data
 from discnn.recipes import resolve
 from discnn.run import Run
 from discnn.training import distributed
-from discnn.training.loop import Trainer
+from discnn.training.trainer import Trainer
 from eval.experiment import train
 from pairs.errors import InputError
 from tests.discnn.models.test_own_pipelines import publish

@@ -13,7 +13,7 @@ import discnn
 from discnn.devices import choose_device, choose_precision
 from discnn.run import Run
 from discnn.training import checkpoint, signals
-from discnn.training.loop import Trainer
+from discnn.training.trainer import Trainer
 from eval.experiment import train
 from pairs.errors import InputError
 from tests.toys import make_toys, save, tiny
@@ -22,7 +22,7 @@ from tests.toys import make_toys, save, tiny
 RESUMABLE = {"steps": 20, "checkpoint_every": 5, "log_every": 1, "dropout": 0.3}
 KILLED_RUN = f"""
 import os, signal, sys
-from discnn.training.loop import Trainer
+from discnn.training.trainer import Trainer
 from eval.experiment import train
 from tests.toys import tiny
 step = Trainer._step
