@@ -12,6 +12,8 @@ _LEAST_STEP, _MOST_STEP = 6, 24  # grey levels by which a pixel must differ from
 _CLEAR_STEP, _MOSTLY = 48, 0.85  # an object that mostly differs this much needs no gap filling
 _WIDEST_GAP = 0.15  # of the object's longer side
 _NEARLY_CONVEX = 0.85
+_CAMERA_FORMATS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
+_GRABCUT_SIDE = 96
 
 
 def outline(pixels: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
@@ -70,3 +72,22 @@ def _with_body(marks: np.ndarray) -> np.ndarray:
     body = binary_fill_holes(closed[2 * reach : -2 * reach, 2 * reach : -2 * reach])
     hull = cv2.fillConvexPoly(np.zeros_like(marks), cv2.convexHull(cv2.findNonZero(marks)), 1).astype(bool)
     return hull if body.sum() >= _NEARLY_CONVEX * hull.sum() else body
+
+
+def is_cropped(pixels: np.ndarray) -> bool:
+    """An image in no camera's proportions was cropped to its object."""
+    return not np.isclose(max(pixels.shape[:2]) / min(pixels.shape[:2]), _CAMERA_FORMATS, rtol=0.01).any()
+
+
+def main_object(pixels: np.ndarray) -> np.ndarray:
+    """A rough mask of the object in the middle of a photograph, by GrabCut. It is never all false."""
+    small = cv2.resize(pixels, (_GRABCUT_SIDE, _GRABCUT_SIDE), interpolation=cv2.INTER_AREA)
+    steps = np.linspace(-1, 1, _GRABCUT_SIDE)
+    distance = np.hypot(steps[:, None], steps)
+    labels = np.select([distance < 0.15, distance < 0.6, distance < 1.05], [cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD])
+    cv2.setRNGSeed(0)
+    models = np.zeros((2, 1, 65))
+    found = cv2.grabCut(small, labels.astype(np.uint8), (0, 0, 0, 0), models[0], models[1], 3, cv2.GC_INIT_WITH_MASK)[0]
+    parts = cv2.connectedComponents(cv2.morphologyEx(found % 2, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))[1]
+    inside = binary_fill_holes(parts == parts[_GRABCUT_SIDE // 2, _GRABCUT_SIDE // 2]) | (distance < 0.3)
+    return cv2.resize(inside.astype(np.uint8) * 255, pixels.shape[1::-1]) > 127

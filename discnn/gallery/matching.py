@@ -13,7 +13,7 @@ from discnn.gallery import colour, keypoints
 from discnn.gallery.features import Features
 from discnn.gallery.keypoints import Alignment, Keypoints
 from pairs.images import Picture, border
-from pairs.outline import outline
+from pairs.outline import is_cropped, outline
 
 _SIGN_COSINE = np.sqrt(2 / np.pi)  # between a normal vector and its signs
 _KEYPOINT_SIDE = 256  # at which keypoints are detected
@@ -21,7 +21,6 @@ _ALIGNED_SIDE, _SHADING_BLUR, _FEWEST_ALIGNED = 48, 3, 30  # in pixels of the al
 _SAMPLES_A_SIDE = 4
 _MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
 _NARROWING, _SURROUNDINGS = 6, 0.5  # the power of those weights that leaves the very middle, and the weight beyond it
-_CAMERA_FORMATS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
 _BACKDROP_TOLERANCE = 30  # grey levels
 _KEPT_REFERENCES = 512
 
@@ -136,7 +135,7 @@ def match(view: Reference, photograph: Query) -> Match:
     side = float(np.ptp(view.corners, axis=0).max() + 1)
     aligned, pixels = keypoints.align(view.keypoints, photograph.keypoints, side), photograph.picture.pixels
     # Without keypoints, a cut-out view may show the object from another side, and so in other proportions.
-    if photograph.picture.box and (aligned if view.is_cut_out else _is_cropped(view.pixels)):
+    if photograph.picture.box and (aligned if view.is_cut_out else is_cropped(view.pixels)):
         found = found._replace(misshape=_misshape(view, pixels, aligned))
     if not aligned:
         return found
@@ -145,11 +144,6 @@ def match(view: Reference, photograph: Query) -> Match:
         verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * agreement,
         points=np.hstack([aligned.in_photograph / pixels.shape[1::-1], aligned.in_view / view.pixels.shape[1::-1]]),
     )
-
-
-def _is_cropped(pixels: np.ndarray) -> bool:
-    """An image in no camera's proportions was cropped to its object, and so tells the object's shape."""
-    return not np.isclose(max(pixels.shape[:2]) / min(pixels.shape[:2]), _CAMERA_FORMATS, rtol=0.01).any()
 
 
 def _backdrop_share(view: Reference, photograph: Query) -> float:

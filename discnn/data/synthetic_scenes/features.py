@@ -1,0 +1,98 @@
+"""A frozen backbone's features for scenes. Each is kept in the cache under its scene's pixels."""
+
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from discnn.data.synthetic_scenes.canvas import PatchLabels, Scene
+from discnn.models.onnx_encoder import OnnxEncoder
+from discnn.models.patch_features import patch_features
+from pairs.cpus import map_on_cores
+from pairs.images import square
+from pairs.io.cache import cache_folder, require_room
+from pairs.io.checksums import write_checked
+from pairs.io.files import replacing
+from pairs.io.progress import progress
+
+_SPARE_BYTES = 4 * 10**9  # of features that other galleries, or other seeds, left in the cache
+
+
+class SceneSet(NamedTuple):
+    """int8 ``features`` (scenes, side, side, units), and ``labels`` with the same first axis.
+
+    ``digest`` changes with any pixel, and ``computed`` counts the scenes that were not in the cache.
+    """
+
+    features: np.ndarray
+    labels: PatchLabels
+    digest: str
+    computed: int
+
+
+def encode_scenes(
+    title: str, scenes: Sequence[Callable[[], Scene]], encoder: Callable[[], OnnxEncoder], model: str, cells: int = 1
+) -> SceneSet:
+    """Draw and encode scenes on all cores.
+
+    Args:
+        encoder: gives one that suits the calling thread.
+        model: tells this encoder's features from others in the cache.
+        cells: the labels' grid has so many cells along a patch.
+    """
+    entry = cache_folder() / hashlib.sha256(f"scene features 1 {model}".encode()).hexdigest()[:24]
+    entry.mkdir(parents=True, exist_ok=True)
+    write_checked(entry / "about.json", json.dumps({"kind": "features of synthetic scenes", "source": model}))
+
+    def work(draw: Callable[[], Scene]) -> tuple[Path, np.ndarray, PatchLabels, bool]:
+        scene, own = draw(), encoder()
+        crop = square(Image.fromarray(scene.pixels), own.framing._replace(fit="stretch"))
+        file = entry / f"{hashlib.sha256(crop.tobytes()).hexdigest()[:32]}.npz"
+        if is_new := (features := _read(file)) is None:
+            features = patch_features(own, crop)
+            require_room(2 * features.nbytes, "The scenes' features")
+            with replacing(file) as partial:
+                np.savez(partial, features)
+        assert features is not None
+        return file, features, scene.labels(cells * len(features)), is_new
+
+    files, labels, computed, stacked = [], [], 0, np.empty(0, np.int8)
+    with progress(title, len(scenes)) as bar, closing(map_on_cores(work, scenes)) as results:
+        for row, (_, (file, features, own, is_new)) in enumerate(results):
+            stacked = stacked if row else np.empty((len(scenes), *features.shape), np.int8)
+            stacked[row], computed = features, computed + is_new
+            files.append(file)
+            labels.append(own)
+            bar.advance()
+    _prune(entry, set(files))
+    digest = hashlib.sha256("".join(file.name for file in files).encode()).hexdigest()
+    return SceneSet(stacked, PatchLabels(*map(np.stack, zip(*labels, strict=True))), digest, computed)
+
+
+def _read(file: Path) -> np.ndarray | None:
+    """None if the file is missing, or fails the archive's checksum."""
+    try:
+        with file.open("rb") as opened, np.load(opened) as stored:
+            features = stored["arr_0"]
+        os.utime(file)
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        return None
+    return features
+
+
+def _prune(entry: Path, used: set[Path]) -> None:
+    """Keep the files that are in use, and the most recently used of the others."""
+    with suppress(OSError):  # another process is pruning too
+        spare = sorted(
+            ((file.stat(), file) for file in set(entry.glob("*.npz")) - used), key=lambda one: -one[0].st_mtime
+        )
+        for total, (_, file) in zip(np.cumsum([about.st_size for about, _ in spare]), spare, strict=True):
+            if total > _SPARE_BYTES:
+                file.unlink()
