@@ -43,13 +43,17 @@ def validate(values: Mapping[str, object]) -> Settings:
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
     """From ``KEY=VALUE`` strings. ``none`` clears a setting."""
+    return flatten(split_assignments(assignments), "--set")
+
+
+def split_assignments(assignments: Iterable[str]) -> dict[str, object]:
     values: dict[str, object] = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, as in --set lr=0.05.")
         values[key] = value
-    return flatten(values, "--set")
+    return values
 
 
 def flatten(tree: Mapping[str, object], origin: str, prefix: str = "") -> dict[str, object]:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -160,6 +161,36 @@ class Gallery:
         """Take back the last change, whichever it was, and return its name, such as ``add``. Only one is kept."""
         with transaction(self.folder, write=True) as store:
             return store.undo()
+
+    def train(
+        self,
+        *,
+        backgrounds: str | Path | None = None,
+        photos: str | Path | None = None,
+        recipe: str | Path | None = None,
+        resume: bool = False,
+        **settings: object,
+    ) -> dict[str, Any]:
+        """Train heads on synthetic scenes of the objects, so that ``detect`` works and ``identify`` gains.
+
+        Args:
+            backgrounds: a folder of photographs of places that show none of the objects.
+            photos: labelled photographs to train on too, as for ``evaluate``.
+            recipe: a TOML file of settings, such as an earlier training's ``config.toml``.
+            resume: go on with a training that was stopped.
+            settings: any setting by name, such as ``seed=1``.
+
+        Returns:
+            The numbers of ``objects`` and ``scenes``, the ``heads``, the last ``losses``, and the ``run``'s folder.
+        """
+        if find_spec("torch") is None:
+            raise InputError("Training needs torch. Install discnn with its dependencies.")
+        from discnn.gallery.training import train
+
+        given = {
+            name: path for name, path in {"backgrounds": backgrounds, "photos": photos}.items() if path is not None
+        }
+        return train(self.folder, self._recognizer, recipe, given | settings, resume)
 
     def identify(
         self,

@@ -6,7 +6,7 @@ again, and the threshold refitted, without their files.
 
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,19 +146,17 @@ def refit(store: Store, recognizer: Recognizer) -> None:
 
 
 def _kept_outcomes(store: Store, recognizer: Recognizer, kept: list[Label]) -> Iterator[Outcome]:
-    categories = store.objects()
-    names = Names(categories)
+    names = Names(store.objects())
 
     def truth(label: Label) -> str:
         """Empty unless the gallery surely has this object: another may have taken a removed one's name."""
-        name = Name(label.object, label.category)
-        with suppress(InputError):
-            if (found := names.find(name.full) or names.find(name.bare)) and not _differ(name, categories[found]):
-                return found
-        return ""
+        return names.surely(Name(label.object, label.category)) or ""
 
     def work(label: Label) -> _Rankings:
-        return _rankings(store, recognizer, *_unpacked(store.photograph(label)), truth(label))
+        picture, features = _unpacked(store.photograph(label))
+        if features.for_heads is None and recognizer.heads(store):  # it was kept before the gallery was trained
+            features = recognizer.features(store, picture)
+        return _rankings(store, recognizer, picture, features, truth(label))
 
     with progress("Refitting the calibration", len(kept)) as bar, closing(map_on_cores(work, kept)) as results:
         for label, rankings in results:
@@ -169,7 +167,7 @@ def _kept_outcomes(store: Store, recognizer: Recognizer, kept: list[Label]) -> I
 def _packed(picture: Picture, features: Features) -> bytes:
     Image.fromarray(picture.pixels).save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
     tokens = features.patch_tokens * (127 / abs(features.patch_tokens).max(axis=2, keepdims=True).clip(1e-6))
-    given: Iterable = {"mask": picture.mask, "crop": picture.box}.items()
+    given: Iterable = {"mask": picture.mask, "crop": picture.box, "for_heads": features.for_heads}.items()
     return save(
         {
             "jpeg": np.frombuffer(jpeg.getvalue(), np.uint8),
@@ -187,4 +185,4 @@ def _unpacked(data: bytes) -> tuple[Picture, Features]:
     crop = tuple(stored["crop"].tolist()) if "crop" in stored else None
     tokens = unit(stored["tokens"].astype(np.float32))
     picture = Picture(np.asarray(Image.open(io.BytesIO(stored["jpeg"].tobytes()))), stored.get("mask"), crop)
-    return picture, Features(stored["embedding"], tokens, stored["box"], stored["outline"])
+    return picture, Features(stored["embedding"], tokens, stored["box"], stored["outline"], stored.get("for_heads"))

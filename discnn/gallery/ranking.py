@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from discnn.gallery.heads import Verdict
 from discnn.gallery.matching import Match
 from discnn.gallery.orientation import Pose
 from discnn.gallery.search import Hit
@@ -15,7 +16,7 @@ from discnn.gallery.storage import View
 
 SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
 _REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
-_PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT = 0.5, 0.3, 0.2, 5.0
+_PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT, _HEAD_WEIGHT = 0.5, 0.3, 0.2, 5.0, 0.5
 _PRINTED = 0.5  # so much verified evidence for any candidate says that the photograph shows print
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
@@ -23,7 +24,8 @@ _UNMATCHED = Match(0.0, 0.0, 1.0)
 class Ranked(NamedTuple):
     """An object's ``score``, and the ``view`` that earned it with its ``likeness`` and its ``match``.
 
-    With orientations it has a ``rotation``, and the ``fit`` of the best template if that is on a known scale.
+    With orientations it has a ``rotation``, and the ``fit`` of the best template if that is on a known scale. If the
+    identity head was trained on it, it has the head's ``cosine``, and the head's whole ``verdict``.
     """
 
     view: View
@@ -32,6 +34,8 @@ class Ranked(NamedTuple):
     match: Match
     rotation: np.ndarray | None = None
     fit: float = 0.0
+    cosine: float | None = None
+    verdict: Verdict | None = None
 
 
 def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) -> list[Ranked]:
@@ -51,6 +55,26 @@ def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) 
     return _in_order(best, [scored(*views[0], _UNMATCHED) for views in nearest[count:]])
 
 
+def with_head(ranked: list[Ranked], verdict: Verdict | None) -> list[Ranked]:
+    """Rank the trained objects again, with the identity head. The best of them keeps the best's score.
+
+    So an object or a view that came after training wins whenever it would have won with no training.
+    """
+    if verdict is None:
+        return ranked
+    compared = [one._replace(verdict=verdict) for one in ranked[:SHORTLIST]]
+    trained = [
+        row
+        for row, one in enumerate(compared)
+        if one.view.object in verdict.cosines and one.view.id <= verdict.last_view
+    ]
+    cosines = [verdict.cosines[compared[row].view.object] for row in trained]
+    scores = [compared[row].score + _HEAD_WEIGHT * cosine for row, cosine in zip(trained, cosines, strict=True)]
+    for row, score, cosine in zip(trained, scores, cosines, strict=True):
+        compared[row] = compared[row]._replace(score=score - max(scores) + ranked[trained[0]].score, cosine=cosine)
+    return _in_order(compared, ranked[SHORTLIST:])
+
+
 def with_poses(ranked: list[Ranked], poses: dict[str, Pose], is_fit_scaled: bool) -> list[Ranked]:
     """Rank the objects that have orientations again, by how well these fit. The best of them keeps the best's score."""
     if not (oriented := [one for one in ranked if one.view.object in poses]):
@@ -62,7 +86,9 @@ def with_poses(ranked: list[Ranked], poses: dict[str, Pose], is_fit_scaled: bool
         pose = poses[one.view.object]
         match = one.match if pose.view == one.view else one.match._replace(points=_UNMATCHED.points)
         fit = pose.score if is_fit_scaled and pose.view.is_cut_out else 0.0
-        turned[one.view.object] = Ranked(pose.view, score, one.likeness, match, pose.rotation, fit)
+        turned[one.view.object] = one._replace(
+            view=pose.view, score=score, match=match, rotation=pose.rotation, fit=fit
+        )
     last = ranked.index(oriented[-1]) + 1
     return _in_order([turned.get(one.view.object, one) for one in ranked[:last]], ranked[last:])
 

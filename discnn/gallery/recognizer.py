@@ -10,8 +10,9 @@ from discnn.gallery import calibration, matching, orientation
 from discnn.gallery.answers import Answer, Candidate
 from discnn.gallery.confidence import confidence
 from discnn.gallery.features import Features, features_of
+from discnn.gallery.heads import Heads, head_names
 from discnn.gallery.orientation import Templates
-from discnn.gallery.ranking import SHORTLIST, Ranked, rank, with_poses
+from discnn.gallery.ranking import SHORTLIST, Ranked, rank, with_head, with_poses
 from discnn.gallery.search import MOST_EXACT, Hit, Index
 from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store, View
 from discnn.models.onnx_encoder import OnnxEncoder
@@ -34,17 +35,22 @@ class Recognizer:
         self._lock = threading.RLock()
         self._encoders: dict[tuple[str, int], tuple[int, OnnxEncoder]] = {}
         self._templates: OrderedDict[str, tuple[object, Templates]] = OrderedDict()
+        self._heads: tuple[object, Heads] | None = None
         self._index: Index | None = None
         self._index_key: object = None
         self._indexed = 0, 0  # the rows and the checksum of the index's embeddings
 
     def features(self, store: Store, picture: Picture) -> Features:
         _refuse_empty(store)
-        return features_of(self.encoder(store), picture)
+        return features_of(self.encoder(store), picture, bool(head_names(store)))
 
-    def ranking(self, store: Store, picture: Picture, features: Features) -> Callable[[int, str | None], list[Ranked]]:
+    def ranking(
+        self, store: Store, picture: Picture, features: Features, orient: bool = True
+    ) -> Callable[[int, str | None], list[Ranked]]:
         """A function that ranks at least ``k`` objects for a picture, as if the gallery were ``without`` one."""
         index, query = self.index(store), matching.query(picture, features)
+        heads = self.heads(store)
+        verdict = heads.verdict(features.for_heads) if heads and features.for_heads is not None else None
 
         @cache
         def match(id: int, is_cut_out: bool) -> matching.Match:
@@ -58,9 +64,9 @@ class Recognizer:
 
         def by_views(k: int, without: str | None = None) -> list[Ranked]:
             others = [views for views in nearest(max(k, SHORTLIST) + 1) if views[0][1].object != without]
-            return rank(others, lambda view: match(view.id, view.is_cut_out)) if others else []
+            return with_head(rank(others, lambda view: match(view.id, view.is_cut_out)), verdict) if others else []
 
-        names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]]
+        names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]] if orient else []
         oriented = {name: own for name in names if (own := self.templates(store, name))}
         poses = orientation.estimate(self.orienting_encoder(store), picture, oriented) if oriented else {}
         # The fit's scale is known for the small model that orients beside the default one, on real photographs.
@@ -103,7 +109,11 @@ class Recognizer:
         return Index(store.embeddings(check=older is None or older.is_exact), owners, centre, older)
 
     def encoder(self, store: Store, file: str = MODEL) -> OnnxEncoder:
-        """One that uses as many cores as the calling thread may. Each kind is loaded when it is first needed."""
+        """One that uses as many cores as the calling thread may. Each kind is loaded when it is first needed.
+
+        Where the gallery has no model of that name, its own serves.
+        """
+        file = file if store.setting(file) else MODEL
         checksum, key = store.setting(file)["checksum"], (file, compute_threads())
         with self._lock:
             if key not in self._encoders or self._encoders[key][0] != checksum:
@@ -111,7 +121,17 @@ class Recognizer:
             return self._encoders[key][1]
 
     def orienting_encoder(self, store: Store) -> OnnxEncoder:
-        return self.encoder(store, ORIENTING_MODEL if store.setting(ORIENTING_MODEL) else MODEL)
+        return self.encoder(store, ORIENTING_MODEL)
+
+    def heads(self, store: Store) -> Heads | None:
+        """None if the gallery was not trained."""
+        if not head_names(store):
+            return None
+        key = _state(store), store.blob_checksums()
+        with self._lock:
+            if self._heads is None or self._heads[0] != key:
+                self._heads = key, Heads(store)
+            return self._heads[1]
 
     def templates(self, store: Store, object: str) -> Templates | None:
         """None if no view of the object has an orientation."""

@@ -38,7 +38,7 @@ def convert(model: Model, int8: bool = True) -> bytes:
         if isinstance(part, HubModule):  # torch's fused attention is exported with extra steps
             part.model.config._attn_implementation = "eager"
     samples = patterns(model.framing.size, _PATTERNS)
-    graph = trace(_OneCrop(model), torch.tensor(samples[0]), "image", OUTPUTS, is_batch=False)
+    graph = trace(_OneCrop(model), torch.tensor(samples[0]), "image", OUTPUTS, {})
     if int8:
         small = quantize(graph, samples[:3])
         exact, rounded = (_outputs(one, samples[3:6])[0] for one in (graph, small))

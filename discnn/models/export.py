@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -42,8 +42,10 @@ class _Exported(nn.Module):
         return (*outputs, self.orientation(pose).view(-1, 3, 3)) if self.orientation else outputs
 
 
-def trace(module: nn.Module, example: Tensor, name: str, outputs: Sequence[str], is_batch: bool) -> onnx.ModelProto:
-    """A module's graph. Its one input has this ``name``, and with ``is_batch`` a first axis of any length."""
+def trace(
+    module: nn.Module, example: Tensor, name: str, outputs: Sequence[str], free: Mapping[int, str]
+) -> onnx.ModelProto:
+    """A module's graph. Its one input has this ``name``, and the named axes of ``free`` may have any length."""
     if (size := sum(value.nbytes for value in module.state_dict().values())) > _MOST_BYTES:
         raise InputError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds at most 2 GB.")
     with (
@@ -57,7 +59,7 @@ def trace(module: nn.Module, example: Tensor, name: str, outputs: Sequence[str],
                 (example,),
                 input_names=[name],
                 output_names=outputs,
-                dynamic_shapes=({0: torch.export.Dim("batch")},) if is_batch else None,
+                dynamic_shapes=({axis: torch.export.Dim(own) for axis, own in free.items()},) if free else None,
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
@@ -79,7 +81,7 @@ def export(run: Path, out: Path) -> dict[str, object]:
     outputs += ["viewpoint"] if labels.has_viewpoint else []
     outputs += ["orientation"] if labels.has_orientation and labels.is_oriented else []
     example = torch.zeros(2, 3, framing.size, framing.size)
-    graph = trace(_Exported(model.network, labels.is_oriented), example, "images", outputs, is_batch=True)
+    graph = trace(_Exported(model.network, labels.is_oriented), example, "images", outputs, {0: "batch"})
     preprocessing = {
         **framing._asdict(),
         "fit_means": _FITS[framing.fit],

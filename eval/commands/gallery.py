@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from eval.commands.options import Columns, Encoding, Format, Json
+from eval.commands.options import Columns, Encoding, Format, Json, Set
 from eval.commands.output import for_people, show
 from pairs.errors import InputError
 
@@ -134,6 +134,31 @@ def list_views(
 def list_objects(gallery: GalleryFolder, as_json: Json = False) -> None:
     """Count the objects and views, and name the objects."""
     show(open_gallery(gallery).summary(), as_json)
+
+
+@app.command()
+def train(
+    gallery: GalleryFolder,
+    backgrounds: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Photographs of places, which show none of the objects.")
+    ] = None,
+    photos: Annotated[Path | None, Option(metavar="LABELLED", help="Real photographs to train on too.")] = None,
+    seed: Annotated[int | None, Option(help="Draws other scenes and other starting weights.")] = None,
+    recipe: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, as in training/config.toml.")] = None,
+    assignments: Set = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with a training that was stopped.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train heads on synthetic scenes of the objects, for detect and a better identify."""
+    from discnn.config.overrides import split_assignments
+
+    flags = {"backgrounds": backgrounds, "photos": photos, "seed": seed}
+    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    assigned = split_assignments(assignments or ())
+    if twice := assigned.keys() & {*given, "recipe", "resume"}:
+        raise InputError(f"Give '{min(twice)}' with its own flag, and not with --set.")
+    summary = open_gallery(gallery).train(recipe=recipe, resume=resume, **given | assigned)
+    show(summary if as_json else {name: value for name, value in summary.items() if name != "losses"}, as_json)
 
 
 @app.command()

@@ -17,7 +17,7 @@ from eval.commands.options import with_parameters
 _ABOUT = """Recognise objects and their poses in photographs, and train networks that keep identity apart from pose.
 
 \b
-A GALLERY is a folder of known objects, from `gallery add`, with no training.
+A GALLERY is a folder of known objects, from `gallery add`. It can be trained too.
 A RUN is a folder with a trained model and its scores, from `train`.
 """
 _JOBS = {
