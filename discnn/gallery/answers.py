@@ -54,6 +54,7 @@ class Answer(_Result):
         reason: why the answer is not ``known``.
         candidates: best first.
         rotation: the best guess's ``[qw, qx, qy, qz]``, from object to camera, if its views have orientations.
+        symmetries: if its mesh is symmetric, how many rotations look alike. ``rotation`` is any one of them.
     """
 
     path: str | None
@@ -68,6 +69,7 @@ class Answer(_Result):
     reason: str | None
     candidates: list[Candidate]
     rotation: list[float] | None
+    symmetries: int | None
 
 
 class Detection(_Result):

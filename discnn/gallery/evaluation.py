@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from discnn.gallery import calibration, labelled
+from discnn.gallery.orientation import mesh_symmetries
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
 from discnn.metrics.intervals import Metric, bootstrap_mean
@@ -75,7 +76,10 @@ def _rotation_errors(store: Store, answers: pd.DataFrame) -> np.ndarray:
     is_labelled = ~np.isnan(truth).any(axis=(1, 2))
     names = answers["object"][is_labelled].unique()
     oriented = [name for name in names if any(view.rotation for view in store.views(name))]
-    degrees = degrees_between(_guessed_rotations(answers), truth, symmetries(answers))
+    of_meshes = {name: mesh_symmetries(store, name) for name in oriented}
+    rows = zip(answers["object"], symmetries(answers), strict=True)
+    groups = [declared if len(declared) > 1 else of_meshes.get(name, declared) for name, declared in rows]
+    degrees = degrees_between(_guessed_rotations(answers), truth, groups)
     degrees = np.where(answers["rank"] == 1, degrees, np.inf)
     return np.where(is_labelled & answers["object"].isin(oriented), degrees, np.nan)
 

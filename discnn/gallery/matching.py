@@ -66,6 +66,7 @@ class Match(NamedTuple):
         verified: the log of the number of verified keypoints, times how well the images correlate once aligned by them.
         misshape: the log of the ratio between the proportions of the view and of the photograph's box, if it has one.
         points: the verified keypoints as (count, 4): x and y in the photograph, then in the view, in shares of each.
+        roll: the radians by which they are turned clockwise from the view to the photograph.
     """
 
     patches: float
@@ -76,6 +77,7 @@ class Match(NamedTuple):
     verified: float = 0.0
     misshape: float = 0.0
     points: np.ndarray = np.empty((0, 4))
+    roll: float = 0.0
 
 
 def pack(features: Features) -> bytes:
@@ -143,6 +145,7 @@ def match(view: Reference, photograph: Query) -> Match:
     return found._replace(
         verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * agreement,
         points=np.hstack([aligned.in_photograph / pixels.shape[1::-1], aligned.in_view / view.pixels.shape[1::-1]]),
+        roll=float(np.arctan2(aligned.affine[1, 0] - aligned.affine[0, 1], np.trace(aligned.affine))),
     )
 
 

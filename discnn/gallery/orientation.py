@@ -18,9 +18,10 @@ from scipy.special import softmax
 
 from discnn.gallery.features import encode, square_around
 from discnn.gallery.matching import inside, signs
-from discnn.gallery.storage import View
+from discnn.gallery.storage import Store, View
 from discnn.models.onnx_encoder import OnnxEncoder
 from pairs.images import Picture
+from pairs.mesh import Mesh
 from pairs.outline import outline
 from pairs.rotations import degrees_between
 
@@ -96,6 +97,19 @@ def _grid(patches: int) -> np.ndarray:
 def is_apart(quaternion: Sequence[float], others: Sequence[Sequence[float]] | np.ndarray, degrees: float) -> bool:
     """Whether a rotation is more than ``degrees`` from all the others."""
     return bool((abs(np.reshape(others, (-1, 4)) @ quaternion) < np.cos(np.radians(degrees / 2))).all())
+
+
+def rolled(quaternion: Sequence[float], radians: float) -> np.ndarray:
+    """A view's (3, 3) rotation after its image is turned clockwise."""
+    return (Rotation.from_rotvec([0, 0, radians]) * Rotation.from_quat(np.roll(quaternion, -1))).as_matrix()
+
+
+def mesh_symmetries(store: Store, object: str) -> np.ndarray:
+    """(count, 3, 3) with the identity first: an object's ``rotation`` looks like ``rotation @ S`` for each of them."""
+    if (stored := store.object_part(object, "mesh")) is None:
+        return np.eye(3)[None]
+    mesh = Mesh.from_bytes(stored)
+    return mesh.upright @ mesh.symmetries[:, :3, :3] @ mesh.upright.T
 
 
 def template(encoder: OnnxEncoder, picture: Picture) -> bytes:

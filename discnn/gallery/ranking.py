@@ -10,7 +10,7 @@ import numpy as np
 
 from discnn.gallery.heads import Verdict
 from discnn.gallery.matching import Match
-from discnn.gallery.orientation import Pose
+from discnn.gallery.orientation import Pose, rolled
 from discnn.gallery.search import Hit
 from discnn.gallery.storage import View
 
@@ -18,6 +18,7 @@ SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
 _REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT, _HEAD_WEIGHT = 0.5, 0.3, 0.2, 5.0, 0.5
 _PRINTED = 0.5  # so much verified evidence for any candidate says that the photograph shows print
+_SAME_SIGHT = 20  # verified keypoints
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
@@ -84,6 +85,9 @@ def with_poses(ranked: list[Ranked], poses: dict[str, Pose], is_fit_scaled: bool
     turned = {}
     for one, score in zip(oriented, scores.tolist(), strict=True):
         pose = poses[one.view.object]
+        # A view with no outline makes a poor template. Where keypoints prove that it is the same sight, it answers.
+        if one.view.rotation and not pose.view.is_cut_out and len(one.match.points) >= _SAME_SIGHT:
+            pose = Pose(0.0, one.view, rolled(one.view.rotation, one.match.roll))
         match = one.match if pose.view == one.view else one.match._replace(points=_UNMATCHED.points)
         fit = pose.score if is_fit_scaled and pose.view.is_cut_out else 0.0
         turned[one.view.object] = one._replace(

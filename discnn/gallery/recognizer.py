@@ -86,6 +86,8 @@ class Recognizer:
             )
         if best.rotation is not None:
             answer["rotation"] = to_quaternions(best.rotation[None])[0].round(6).tolist()
+            if (count := len(orientation.mesh_symmetries(store, answer.object))) > 1:
+                answer["symmetries"] = count
         return answer
 
     def index(self, store: Store) -> Index:

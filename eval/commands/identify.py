@@ -59,4 +59,5 @@ def _show(answer: "Answer") -> None:
         print_words(place, f"unknown: {answer.reason}", f"(nearest: {answer.object}, {answer.confidence:.1%})")
         return
     rotation = "rotation " + " ".join(f"{part:.3f}" for part in answer.rotation) if answer.rotation else ""
+    rotation += f" (one of {answer.symmetries} that look alike)" if answer.symmetries else ""
     print_words(place, answer.object, f"{answer.confidence:.1%}", rotation, pose_text(answer), fields_text(answer))

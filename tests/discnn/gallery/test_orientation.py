@@ -92,3 +92,25 @@ def test_a_texture_is_no_view_and_two_meshes_are_not_one_object(blank, tmp_path,
         blank.add(tmp_path / "in")
     with pytest.raises(InputError, match="--up"):
         blank.add(tmp_path / "in/flint/other.obj", up="sideways")
+
+
+def test_a_view_with_no_outline_answers_for_a_photograph_that_its_keypoints_match(blank, tmp_path):
+    rng, turns = np.random.default_rng(0), Rotation.random(3, random_state=2)
+    scenes = [Image.fromarray(rng.integers(0, 255, (30, 30, 3), np.uint8)).resize((240, 240)) for _ in turns]
+    blank.add(manifest(tmp_path, map(np.asarray, scenes), turns, "room"))
+    [answer] = blank.identify(np.asarray(scenes[1].rotate(-27, Image.BICUBIC, translate=(45, 20))))
+    assert degrees_off(answer, Rotation.from_euler("z", 27, degrees=True) * turns[1]) < 0.5
+
+
+def test_a_symmetric_mesh_says_so_and_is_scored_by_the_nearest_of_its_rotations(blank, tmp_path, monkeypatch):
+    monkeypatch.setattr(meshes, "VIEWS", 8)
+    monkeypatch.setattr(meshes, "_SIZE", 48)
+    trimesh.creation.box((4, 1, 4)).export(tmp_path / "slab.obj")  # y is up, and becomes the rotation's z
+    blank.add(tmp_path / "slab.obj", symmetry="y:4")
+    pixels = list(meshes.renders(meshes.checked([tmp_path / "slab.obj"], None)[0]))[1][1].pixels[1:, 1:]
+    [answer] = blank.identify(pixels)
+    assert answer.symmetries == 4
+    truth = Rotation.from_quat(np.roll(answer.rotation, -1)) * Rotation.from_euler("z", 100, degrees=True)
+    assert blank.evaluate(manifest(tmp_path, [pixels], truth, "slab")).answers["degrees"].tolist() == pytest.approx(
+        [10], abs=0.1
+    )
