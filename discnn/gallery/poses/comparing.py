@@ -15,9 +15,10 @@ from pairs.images import Intrinsics
 from pairs.mesh import Render
 
 _OUTLINE_LINES, _INNER_LINES = 200, 150
-_REGION_WEIGHT, _EDGE_WEIGHT, _PATTERN_WEIGHT = 0.8, 1.5, 5.0  # in the log likelihood
+_REGION_WEIGHT, _EDGE_WEIGHT, _PATTERN_WEIGHT = 1.0, 1.0, 5.0  # in the log likelihood
 _RENDER_WEIGHT = 1.0  # of the render's colours, beside the photograph's, in the object's histogram
 _HALF = 4  # pixels that count on each side of a place on a line
+_FRINGE = 0.3  # pixels. A mixture of both sides' colours passes for background, so an object's own end early.
 _BINS, _SECTORS = 16, 8
 _BAND = 0.3  # of the object's size: the background whose colours are counted
 _FAINT_EDGE, _NOISE = 3.0, 2.0  # in levels of 255
@@ -37,16 +38,22 @@ class Lines(NamedTuple):
 
 
 class Crop:
-    """Part of a photograph, in which the object is about ``span`` pixels across.
+    """Part of a photograph, in which the object is about ``span`` pixels across after a ``zoom``.
 
     ``inside`` marks what lies in the photograph. ``visible`` is the probability that a pixel shows the object.
     """
 
     def __init__(
-        self, pixels: np.ndarray, intrinsics: Intrinsics, span: int, inside: np.ndarray, visible: np.ndarray | None
+        self,
+        pixels: np.ndarray,
+        intrinsics: Intrinsics,
+        span: int,
+        zoom: float,
+        inside: np.ndarray,
+        visible: np.ndarray | None,
     ) -> None:
         self.intrinsics, self.span, self.size = intrinsics, span, (pixels.shape[1], pixels.shape[0])
-        self._pixels, self._inside = pixels, inside
+        self._pixels, self._inside, self._fringe = pixels, inside, _FRINGE * max(zoom, 1)
         self._object = inside if visible is None else inside * visible.clip(0.1)
         self._background = inside if visible is None else inside * (1.05 - visible)
         colours = _luma_and_chroma(pixels)
@@ -62,7 +69,8 @@ class Crop:
         depths = cv2.distanceTransform(mask, cv2.DIST_L2, 3)  # from the outline, inwards
         shaded = _luma_and_chroma(self._shaded(seen, depths))
         ownership = self._ownership(depths, places.mean(axis=0), shaded, reach)
-        scores = _REGION_WEIGHT * _region_scores(_sampled(ownership, _along(places, normals, reach + _HALF - 0.5)))
+        ownership = _sampled(ownership, _along(places - self._fringe * normals, normals, reach + _HALF - 0.5))
+        scores = _REGION_WEIGHT * _region_scores(ownership)
         scores += _EDGE_WEIGHT * self._edge_scores(places, normals, reach)
         weights = _sampled(self._object, (places - 0.04 * self.span * normals)[:, None])[:, 0]
         weights *= _sampled(self._inside, _along(places, normals, reach)).min(axis=1)

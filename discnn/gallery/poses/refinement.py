@@ -22,10 +22,17 @@ _MARGIN = 0.3
 
 
 class Refined(NamedTuple):
-    """A ``pose``, and its ``agreement`` with the photograph: from 0 to 1, how much of the outline is seen there."""
+    """A ``pose``, and how far to trust it.
+
+    Attributes:
+        agreement: from 0 to 1, how clearly the photograph shows the render's edges. It is about 0.3 for a right pose.
+        uncertainty: the error, in diameters, that follows if these edges are a pixel off. It is large for a distant
+            object, and for one that is symmetric about an axis.
+    """
 
     pose: np.ndarray
     agreement: float
+    uncertainty: float
 
 
 def refine(
@@ -57,7 +64,7 @@ def refine(
         }
         plan = [(crops[span], reach) for span, reach, renders in stages for _ in range(renders)]
         if not (results := list(filter(None, (_descend(mesh, one, plan, pose, prior) for one in candidates)))):
-            return Refined(pose, 0.0)
+            return Refined(pose, 0.0, np.inf)
         best = max(results, key=lambda result: result[0])[1]
         candidates = [best.pose]
     return best
@@ -98,7 +105,7 @@ def _crop(
         covered = whole if region is None else region
         visible = cut(visible.astype(np.float32), covered, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
     shown = cut(part, bounds, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-    return Crop(shown, cropped(intrinsics, corner, scale), span, inside, visible)
+    return Crop(shown, cropped(intrinsics, corner, scale), span, scale[0], inside, visible)
 
 
 def _descend(
@@ -117,9 +124,10 @@ def _descend(
         motion, likelihoods = _best_motion(lines, jacobian, prior, so_far)
         pose = moved(mesh, pose, motion)
     score = lines.weights @ np.log((likelihoods + _OUTLIERS) / (1 + _OUTLIERS))
-    found = (likelihoods / (likelihoods + 1))[: len(outline.weights)]
-    agreement = float(np.mean((2 * found - 1).clip(0) * outline.weights))
-    return score - (so_far + motion) @ prior @ (so_far + motion) / 2, Refined(pose, agreement)
+    found = lines.weights * ((likelihoods - 1) / (likelihoods + 1)).clip(0)
+    agreement = float(found.mean() * len(outline.weights) / _INDEPENDENT)
+    uncertainty = float(np.sqrt(np.trace(np.linalg.inv((jacobian.T * found) @ jacobian + prior))) / 2)
+    return score - (so_far + motion) @ prior @ (so_far + motion) / 2, Refined(pose, agreement, uncertainty)
 
 
 def _best_motion(
