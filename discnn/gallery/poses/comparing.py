@@ -16,7 +16,6 @@ from pairs.mesh import Render
 
 _OUTLINE_LINES, _INNER_LINES = 200, 150
 _REGION_WEIGHT, _EDGE_WEIGHT, _PATTERN_WEIGHT = 1.0, 1.0, 5.0  # in the log likelihood
-_RENDER_WEIGHT = 1.0  # of the render's colours, beside the photograph's, in the object's histogram
 _HALF = 4  # pixels that count on each side of a place on a line
 _FRINGE = 0.3  # pixels. A mixture of both sides' colours passes for background, so an object's own end early.
 _BINS, _SECTORS = 16, 8
@@ -58,7 +57,7 @@ class Crop:
         self._background = inside if visible is None else inside * (1.05 - visible)
         colours = _luma_and_chroma(pixels)
         self._luma, self._bins = colours[..., 0].copy(), _bins(colours)
-        self._gradients = _gradients(colours * np.float32([1, 2, 2]), 0.7)
+        self._gradients = _gradients(colours * np.array([1, 2, 2], np.float32), 0.7)
 
     def compare(self, seen: Render, reach: int) -> tuple[Lines, Lines] | None:
         """The lines across the outline and those across inner edges, ``reach`` pixels each way, if it is in view."""
@@ -118,7 +117,8 @@ class Crop:
         sectors = (cv2.phase(x, y) * (_SECTORS / 2 / np.pi)).astype(np.intp) % _SECTORS * _BINS**3
         keys, count = (sectors + self._bins).ravel(), _SECTORS * _BINS**3
         own = np.bincount(keys, (np.minimum(depths / doubt, 1) * self._object**2).ravel(), count)
-        own += _RENDER_WEIGHT * np.bincount(sectors[mask] + _bins(shaded[mask]), minlength=count)
+        # The render's colours count too, since a wrong pose would otherwise teach the histogram its own mistake.
+        own += np.bincount(sectors[mask] + _bins(shaded[mask]), minlength=count)
         around = np.minimum(heights / doubt, 1) * (heights < _BAND * self.span) * self._background
         histograms = _smoothed(np.array([own, np.bincount(keys, around.ravel(), count)], np.float32))
         ours, theirs = histograms.take(keys, axis=1) + np.float32(1e-5)

@@ -40,7 +40,7 @@ def fit(mesh: Mesh, pixels: np.ndarray, points: np.ndarray, weights: np.ndarray,
     if not len(poses := _hypotheses(mesh, rays, points, weights)):
         return None
     poses = poses[np.argsort(-_support(mesh, poses, rays, points) @ weights)]
-    found = []
+    found: list[tuple[float, Fit]] = []
     while len(poses) and len(found) < _CANDIDATES:
         pose = _polished(mesh, poses[0], rays, points, weights)
         # A flat or distant object's mirror image in depth fits nearly as well, but has its points on the far side.
