@@ -13,8 +13,8 @@ The rivals need: pip install pytorch-metric-learning faiss-cpu scikit-image
 import argparse
 import hashlib
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -41,7 +41,8 @@ from pairs.rotations import degrees_between, orientations, symmetries
 SMALL_GALLERIES, DRAWS = 10, 100
 
 
-def remember_outputs(folder: Path) -> None:
+@contextmanager
+def remembered_outputs(folder: Path) -> Iterator[None]:
     """Keep what a model makes of a crop, since several galleries are asked about one photograph."""
     init, call = OnnxEncoder.__init__, OnnxEncoder.__call__
 
@@ -60,6 +61,10 @@ def remember_outputs(folder: Path) -> None:
         return Embeddings(embeddings, embeddings, tuple(tokens))
 
     OnnxEncoder.__init__, OnnxEncoder.__call__ = with_folder, remembered
+    try:
+        yield
+    finally:
+        OnnxEncoder.__init__, OnnxEncoder.__call__ = init, call
 
 
 def ask(gallery: Gallery, photographs: pd.DataFrame) -> pd.DataFrame:
@@ -341,6 +346,6 @@ if __name__ == "__main__":
     parser.add_argument("--alone", action="store_true", help="leave out the rivals")
     parser.add_argument("--all-renders", action="store_true", help="LINEMOD's 1,278 an object, and not the 267 coarse")
     ARGS = parser.parse_args()
-    remember_outputs(ARGS.work / "cache")
-    for part in ARGS.parts:
-        parts[part]()
+    with remembered_outputs(ARGS.work / "cache"):
+        for part in ARGS.parts:
+            parts[part]()

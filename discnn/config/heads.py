@@ -23,7 +23,7 @@ class HeadSettings(Section):
     backgrounds: str | None = None
     photos: str | None = None
     close_scenes: Annotated[int, Field(ge=1, le=100_000)] = 1400
-    wide_scenes: Scenes = 640
+    wide_scenes: Scenes = 800
     pose_scenes: Scenes = 800
     steps: Count = 1200
     lr: Annotated[float, Field(gt=0)] = 0.004

@@ -55,6 +55,9 @@ class Answer(_Result):
         candidates: best first.
         rotation: the best guess's ``[qw, qx, qy, qz]``, from object to camera, if its views have orientations.
         symmetries: if its mesh is symmetric, how many rotations look alike. ``rotation`` is any one of them.
+        pose: from a trained gallery with the object's mesh, and with intrinsics. It is as in a ``Detection``.
+        pose_confidence: that the pose is right.
+        several: true if a trained gallery sees several objects of about one size, which is a job for ``detect``.
     """
 
     path: str | None
@@ -70,6 +73,9 @@ class Answer(_Result):
     candidates: list[Candidate]
     rotation: list[float] | None
     symmetries: int | None
+    pose: list[list[float]] | None
+    pose_confidence: float | None
+    several: bool | None
 
 
 class Detection(_Result):
@@ -87,6 +93,7 @@ class Detection(_Result):
         candidates: best first.
         pose: with a mesh and intrinsics, a 4 x 4 matrix from the mesh file's axes, origin and units to the camera's.
         pose_confidence: that the pose is right.
+        symmetries: if the mesh is symmetric, how many poses look alike. ``pose`` is any one of them.
         track: in a video, a number that the same object has in every frame.
     """
 
@@ -101,6 +108,7 @@ class Detection(_Result):
     candidates: list[Candidate]
     pose: list[list[float]] | None
     pose_confidence: float | None
+    symmetries: int | None
     track: int | None
 
 

@@ -17,6 +17,7 @@ from discnn.gallery import (
     adding,
     creating,
     detecting,
+    detection,
     detection_evaluation,
     evaluation,
     export,
@@ -31,7 +32,6 @@ from discnn.gallery.copying import Copy
 from discnn.gallery.frames import Images
 from discnn.gallery.incoming import Incoming
 from discnn.gallery.names import Names
-from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import MODEL, Store, View, is_gallery, transaction
 from discnn.models import choice
@@ -230,12 +230,15 @@ class Gallery:
                 self._has_warned = True
                 warn(f"The calibration of {self.folder} is stale, so its precision may not hold. Calibrate it again.")
 
-            def rank(one: tuple[object, Picture]) -> list[Ranked]:
-                return self._recognizer.ranking(store, one[1], self._recognizer.features(store, one[1]))(k, None)
+            def answer(one: tuple[object, Picture]) -> dict[str, Any]:
+                recognizer, picture = self._recognizer, one[1]
+                ranked = recognizer.ranking(store, picture, recognizer.features(store, picture))(k, None)
+                found = recognizer.answer(store, ranked, k, points)
+                return found | detection.remarks(store, recognizer, picture, ranked[0], found)
 
-            with closing(map_on_cores(rank, frames.photographs(images, intrinsics, fps))) as results:
-                for (address, picture), ranked in results:
-                    yield picture, Answer(address | self._recognizer.answer(store, ranked, k, points))
+            with closing(map_on_cores(answer, frames.photographs(images, intrinsics, fps))) as results:
+                for (address, picture), found in results:
+                    yield picture, Answer(address | found)
 
     def detect(self, images: Images, intrinsics: GivenIntrinsics = None, fps: float | None = None) -> list[Detections]:
         """Find, name and count the objects in each image. The gallery must have been trained.

@@ -1,6 +1,7 @@
 """From a photograph to boxes: the detector on an image pyramid, and its cells' votes."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -19,13 +20,11 @@ _MOST_ENLARGEMENT = 1.5
 _SMALL, _LARGE = 0.33, 0.65
 _SURE = 0.5
 _OVERLAP = 1 / 6  # of a tile
-_SAME_BOX, _SAME_OBJECT = 0.6, 0.45  # IoUs: of the votes that are averaged, and of boxes that are one object
+_SAME_BOX, SAME_OBJECT = 0.6, 0.45  # IoUs: of the votes that are averaged, and of boxes that are one object
 _FULL_SUPPORT = 0.6  # the share of a box that its votes must cover, by their scores, for its full score
 _MOST_BOXES = 1000
 
-# From a uint8 tile to its patch features, and from a grid of those to each cell's embedding and values.
 Encode = Callable[[np.ndarray], np.ndarray]
-Head = Callable[[np.ndarray], list[np.ndarray]]
 
 
 class Boxes(NamedTuple):
@@ -39,17 +38,34 @@ class Boxes(NamedTuple):
         return Boxes(*(part[rows] for part in self))
 
 
-def find(pixels: np.ndarray, tile: int, encode: Encode, head: Head) -> Boxes:
+class Detector(NamedTuple):
+    """``encode`` takes a uint8 square of ``tile`` pixels to its patch features, ``side`` a side.
+
+    ``head`` takes any grid of those to each cell's embedding and values.
+    """
+
+    encode: Encode
+    head: Callable[[np.ndarray], list[np.ndarray]]
+    tile: int
+    side: int
+
+    def search(self, pixels: np.ndarray, level: float) -> Boxes:
+        embeddings, values = self.head(grid_features(pixels, level / self.tile, self.tile, self.side, self.encode))
+        return elected(votes(embeddings, values, pixels.shape[1::-1]), pixels.shape[1] / values.shape[1])
+
+
+def glance(detector: Detector, pixels: np.ndarray) -> Boxes:
+    """The boxes that one tile shows, which misses small objects."""
+    return merged([detector.search(pixels, detector.tile)])
+
+
+def find(detector: Detector, pixels: np.ndarray) -> Boxes:
     """The objects' boxes, the surest first.
 
     Coarser levels find what is too large for the first. Finer ones are searched while most objects are small and the
     image has the detail.
     """
-    longest, size, side = max(pixels.shape[:2]), pixels.shape[1::-1], len(encode(np.zeros((tile, tile, 3), np.uint8)))
-
-    def search(level: float) -> Boxes:
-        embeddings, values = head(grid_features(pixels, level / tile, tile, side, encode))
-        return elected(votes(embeddings, values, size), size[0] / values.shape[1])
+    longest, tile, search = max(pixels.shape[:2]), detector.tile, partial(detector.search, pixels)
 
     def in_tiles(found: Boxes, level: float) -> np.ndarray:
         return (found.corners[:, 2:] - found.corners[:, :2]).max(axis=1) * level / longest / tile
@@ -127,7 +143,7 @@ def elected(cast: Boxes, cell: float) -> Boxes:
         found.append(
             (box, rest.scores[0] * min(support / _FULL_SUPPORT, 1) ** 0.5, unit(alike.scores @ alike.embeddings))
         )
-        is_other = overlaps(box, rest.corners)[0] < _SAME_OBJECT
+        is_other = overlaps(box, rest.corners)[0] < SAME_OBJECT
         is_other[0] = False
         rest = rest.take(is_other)
     return Boxes(*map(np.array, zip(*found, strict=True))) if found else cast.take(np.arange(0))
@@ -138,6 +154,6 @@ def merged(levels: list[Boxes]) -> Boxes:
     every = Boxes(*map(np.concatenate, zip(*levels, strict=True)))
     kept: list[int] = []
     for row in np.argsort(-every.scores, kind="stable")[: (every.scores >= LEAST_SCORE).sum()]:
-        if not (overlaps(every.corners[row], every.corners[kept])[0] >= _SAME_OBJECT).any():
+        if not (overlaps(every.corners[row], every.corners[kept])[0] >= SAME_OBJECT).any():
             kept.append(row)
     return every.take(np.array(kept[:_MOST_BOXES], int))

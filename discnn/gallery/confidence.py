@@ -1,7 +1,7 @@
 """How sure an answer is, and why it is not surer.
 
 Confidence is the product of three chances, each a logistic function of evidence whose scale does not depend on the
-model or on the gallery's size. docs/gallery.md says what the weights were chosen on.
+model or on the gallery's size. A trained gallery has a fourth. docs/confidence.md says what the weights were chosen on.
 """
 
 from typing import NamedTuple
@@ -34,11 +34,19 @@ def confidence(candidates: list[Ranked]) -> Confidence:
     is_alike = expit(evidence) * expit(13 - 40 * match.hollow)
     colour, shape = 4 * match.colour - 6 * match.hue_distance + 2.4, -20 * match.misshape
     is_same = expit(colour + shape)
-    is_ahead = expit(15 * (best.score - others[0].score)) if others else 1.0
-    if is_alike < 0.5 or is_alike <= min(is_same, is_ahead):
+    steepness, is_learned = 15, 1.0
+    if best.cosine is not None and best.verdict:
+        # The identity head's cosine can vouch for an object that has no print, and can deny one that shares its print.
+        both, odds = is_alike * is_same, np.exp(10 * max(best.cosine - 0.35, 0))
+        is_alike *= odds / (1 + both * (odds - 1))
+        steepness, is_learned = 20, expit(20 * (best.cosine - max(0.26, best.verdict.none)))
+    is_ahead = expit(steepness * (best.score - others[0].score)) if others else 1.0
+    if is_alike < 0.5 or is_alike <= min(is_same, is_ahead, is_learned):
         doubt = "nothing in the gallery is enough like it"
+    elif is_learned < min(is_same, is_ahead):
+        doubt = f"like {name}, but not as training knows it"
     elif is_ahead < is_same:
         doubt = f"a tie between {name} and {others[0].view.object}"
     else:
         doubt = f"like {name}, but of another {'shape' if colour > 0 and shape < -1 else 'colour'}"
-    return Confidence(float(is_alike * is_same * is_ahead), doubt)
+    return Confidence(float(is_alike * is_same * is_ahead * is_learned), doubt)

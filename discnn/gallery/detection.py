@@ -1,13 +1,16 @@
 """From a photograph to its objects: the detector's boxes, each named as ``identify`` would name it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from PIL import Image
 
-from discnn.gallery import boxes, sources
-from discnn.gallery.answers import SURE_BOX, Detection
+from discnn.gallery import boxes, locating, sources
+from discnn.gallery.answers import SURE_BOX, Answer, Candidate, Detection
+from discnn.gallery.confidence import DEFAULT_THRESHOLD
 from discnn.gallery.heads import DETECTOR, head_names
+from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import DETECTOR_MODEL, Store
 from discnn.models.patch_features import patch_features
@@ -17,6 +20,9 @@ from pairs.images import Picture
 
 LONGEST_SIDE = 2688  # no detail beyond this is used, so a larger photograph can be scaled down as it is read
 _CANDIDATES = 3
+_SURE_SHARE = 0.9  # a mesh that the detector names so surely goes straight to the pose head, which checks the name
+_WORTH_A_POSE = 0.3
+_CLUTTERED, _COMPARABLE = 0.1, 0.4  # shares: of the patches that show other objects, and of the largest box's area
 
 
 def check_trained(store: Store) -> None:
@@ -24,35 +30,89 @@ def check_trained(store: Store) -> None:
         raise InputError(f"{store.folder} has not been trained to detect. Run: discnn gallery train {store.folder}")
 
 
-def find_boxes(store: Store, recognizer: Recognizer, pixels: np.ndarray) -> boxes.Boxes:
+def detect(store: Store, recognizer: Recognizer, picture: Picture) -> list[Detection]:
+    """The surest box first. Boxes are in the picture's pixels. It uses all cores."""
+    check_trained(store)
+    found = _boxes(store, recognizer, boxes.find, picture)
+    describe = partial(_described, store, recognizer, picture)
+    described = [one for _, one in map_on_cores(lambda row: describe(*row), zip(*found, strict=True)) if one]
+    kept: list[Detection] = []
+    for one in sorted(described, key=lambda one: -one.box_confidence):
+        # A pose moves its box, so the boxes of an object's parts may have become one.
+        same = np.reshape([other.box for other in kept if other.object == one.object], (-1, 4))
+        if not (boxes.overlaps(np.array(one.box), same)[0] >= boxes.SAME_OBJECT).any():
+            kept.append(one)
+    return kept
+
+
+def remarks(store: Store, recognizer: Recognizer, picture: Picture, best: Ranked, answer: Answer) -> dict[str, object]:
+    """What the detector adds to ``identify``'s answer: that there are ``several`` objects, and a mesh's ``pose``."""
+    heads, said = recognizer.heads(store), dict[str, object]()
+    if heads is None or DETECTOR not in head_names(store):
+        return said
+    if picture.box is None and best.verdict and (best.verdict.others > _CLUTTERED or not answer.known):
+        found = _boxes(store, recognizer, boxes.glance, picture)
+        areas = (found.corners[:, 2:] - found.corners[:, :2]).prod(axis=1)[found.scores >= SURE_BOX]
+        said |= {"several": True} if (areas >= _COMPARABLE * areas.max(initial=0)).sum() > 1 else {}
+    if picture.intrinsics and heads.surface(store, answer.object):
+        posed = [one for one in detect(store, recognizer, picture) if one.pose and one.object == answer.object]
+        said |= {key: one[key] for one in posed[:1] for key in ("pose", "pose_confidence")}
+    return said
+
+
+def _boxes(store: Store, recognizer: Recognizer, search: Callable[..., boxes.Boxes], picture: Picture) -> boxes.Boxes:
     heads = recognizer.heads(store)
     assert heads is not None
-    return boxes.find(
-        pixels,
-        recognizer.encoder(store, DETECTOR_MODEL).framing.size,
+    encoder = recognizer.encoder(store, DETECTOR_MODEL)
+    detector = boxes.Detector(
         lambda tile: patch_features(recognizer.encoder(store, DETECTOR_MODEL), tile),
         partial(heads.run, DETECTOR),
+        encoder.framing.size,
+        encoder.patches_a_side,
     )
+    return search(detector, picture.pixels)
 
 
-def cropped(pixels: np.ndarray, corners: np.ndarray) -> Picture:
+def _described(
+    store: Store, recognizer: Recognizer, picture: Picture, box: np.ndarray, score: float, embedding: np.ndarray
+) -> Detection | None:
+    """None for a box that is named as a mesh, and that no pose of it explains."""
+    heads = recognizer.heads(store)
+    assert heads is not None
+    shares = heads.shares(embedding)
+    guess = max(shares, key=shares.__getitem__, default="")
+    if heads.knows_all and shares[guess] >= _SURE_SHARE and heads.surface(store, guess):
+        answer = _as_answer(store, guess, shares[guess])
+    else:
+        crop = _cropped(picture.pixels, box)
+        ranking = recognizer.ranking(store, crop, recognizer.features(store, crop), orient=False)
+        answer = recognizer.answer(store, ranking(_CANDIDATES, None), _CANDIDATES)
+    surface, named = heads.surface(store, answer.object), max(answer.confidence, shares.get(answer.object, 0))
+    if not surface or named < _WORTH_A_POSE:
+        doubt = {"known": False, "reason": "the box is doubtful"} if answer.known and score < SURE_BOX else {}
+        own = {"box": box.tolist(), "box_confidence": float(score)}
+        return Detection(own | answer | doubt, confidence=float(score * answer.confidence))
+    if not (located := locating.locate(store, recognizer, picture, surface, box, score)):
+        return None
+    found = Detection({"box": located.box.tolist(), "box_confidence": located.confidence} | answer)
+    found["known"] = located.confidence >= SURE_BOX and named >= DEFAULT_THRESHOLD
+    found["confidence"], reason = located.confidence * named, found.pop("reason", "no pose explains it well")
+    found |= {} if found.known else {"reason": reason}
+    if picture.intrinsics:
+        found |= {"pose": located.pose.tolist(), "pose_confidence": located.pose_confidence}
+        found |= {"symmetries": count} if (count := len(surface.viewpoints.mesh.symmetries)) > 1 else {}
+    return found
+
+
+def _as_answer(store: Store, name: str, share: float) -> Answer:
+    view = store.views(name)[0]
+    candidates = [Candidate(object=name, score=round(share, 5), view=view.id, source=view.source)]
+    about = {"object": name, "category": view.category, "fields": store.fields(name)}
+    return Answer(about, known=True, confidence=share, candidates=candidates)
+
+
+def _cropped(pixels: np.ndarray, corners: np.ndarray) -> Picture:
     left, top = np.minimum(np.rint(corners[:2]), np.array(pixels.shape[1::-1]) - 1).astype(int).tolist()
     right, bottom = np.maximum(np.rint(corners[2:]), [left + 1, top + 1]).astype(int).tolist()
     picture = sources.as_picture(Image.fromarray(pixels[top:bottom, left:right]))
     return picture._replace(box=(left, top, right, bottom))
-
-
-def detect(store: Store, recognizer: Recognizer, picture: Picture) -> list[Detection]:
-    """The surest box first. Boxes are in the picture's pixels. It uses all cores."""
-    check_trained(store)
-    found = find_boxes(store, recognizer, picture.pixels)
-
-    def named(row: int) -> Detection:
-        crop = cropped(picture.pixels, found.corners[row])
-        ranked = recognizer.ranking(store, crop, recognizer.features(store, crop), orient=False)(_CANDIDATES, None)
-        answer, score = recognizer.answer(store, ranked, _CANDIDATES), float(found.scores[row])
-        known = answer.known and score >= SURE_BOX
-        own = {"known": known, "confidence": score * answer.confidence}
-        return Detection({"box": found.corners[row].tolist(), "box_confidence": score} | answer | own)
-
-    return [one for _, one in map_on_cores(named, range(len(found.scores)))]

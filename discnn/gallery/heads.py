@@ -11,13 +11,17 @@ import numpy as np
 from safetensors.numpy import load, save
 from scipy.special import expit, softmax
 
+from discnn.gallery.poses.estimation import Surface
+from discnn.gallery.poses.viewpoints import Viewpoints
 from discnn.gallery.storage import Store
 from discnn.metrics.search import unit
 from discnn.models.onnx_encoder import open_session
 from discnn.models.patch_features import SHARPNESS
 from pairs.cpus import compute_threads
+from pairs.mesh import Mesh
 
 IDENTITY, DETECTOR, POSE = "identity", "detector", "pose"
+MAPS = "fragment maps"
 _NONE, _PROTOTYPES = "none", "prototypes"
 Arrays = Mapping[str, np.ndarray]
 
@@ -70,7 +74,18 @@ class Heads:
             head: np.vstack([*(own[head] for own in self.objects.values()), none])
             for head, none in load(store.blob(_NONE)).items()
         }
+        self.knows_all = 0 < len(self.objects) == store.counts()["objects"]
+        self._surfaces: dict[str, Surface | None] = {}
         self._runs: dict[tuple[str, int], partial[list[np.ndarray]]] = {}
+
+    def surface(self, store: Store, object: str) -> Surface | None:
+        """None unless the pose head was trained on the object's mesh."""
+        if MAPS not in (own := self.objects.get(object, {})):
+            return None
+        if object not in self._surfaces:
+            mesh = store.object_part(object, "mesh")
+            self._surfaces[object] = Surface(own[POSE], Viewpoints(Mesh.from_bytes(mesh), own[MAPS])) if mesh else None
+        return self._surfaces[object]
 
     def run(self, head: str, features: np.ndarray) -> list[np.ndarray]:
         """A head's outputs for one grid of ``patch_features``, on as many cores as the calling thread may use."""

@@ -22,6 +22,7 @@ from discnn.devices import choose_device
 from discnn.gallery import heads, labelled
 from discnn.gallery.cast import scene_maker
 from discnn.gallery.heads import DETECTOR, IDENTITY, POSE
+from discnn.gallery.poses.viewpoints import fragment_maps
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import DETECTOR_MODEL, MODEL, POSE_MODEL, Store, transaction
 from discnn.models import choice
@@ -159,5 +160,6 @@ def _prototypes(tasks: Mapping[str, Task], maker: SceneMaker) -> tuple[dict[str,
     learned = {one.name: {name: table[one.number] for name, table in tables.items()} for one in subjects}
     if isinstance(pose := tasks.get(POSE), PoseTask):
         for one, own, centres in zip([one for one in subjects if one.mesh], pose.prototypes, pose.centres, strict=True):
-            learned[one.name] |= {POSE: own.detach().numpy(), "fragments": centres.numpy()}
+            assert one.mesh is not None
+            learned[one.name] |= {POSE: own.detach().numpy(), heads.MAPS: fragment_maps(one.mesh, centres.numpy())}
     return learned, {name: table[len(subjects) :] for name, table in tables.items()}

@@ -55,6 +55,11 @@ class OnnxEncoder(Encoder):
     def units(self) -> tuple[int, ...]:
         return (len(self.centres[0]),)
 
+    @property
+    def patches_a_side(self) -> int:
+        """Of the middle layer."""
+        return int(self._session.get_outputs()[1].shape[0])
+
     def __call__(self, crops: np.ndarray, patch_tokens: bool = False) -> Embeddings:
         embeddings, *tokens = run_each(self._session, crops, OUTPUTS if patch_tokens else OUTPUTS[:1])
         return Embeddings(embeddings, embeddings, tuple(tokens))

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from pairs.mesh.texture import Texture
 from pairs.mesh.triangles import Triangles
 
+_FIXED_DIRECTION = np.array([0.8, 0.5, 0.33])
 _FEW_FACES = 2000  # fewer render no faster
 
 
@@ -53,6 +54,26 @@ class Mesh(Triangles):
             distances = cdist(ends, self.vertices)
             ends = self.vertices[distances.argmax(axis=1)]
         return float(distances.max())
+
+    def seen_along(self, forward: np.ndarray, distance: float, roll: float = 0) -> np.ndarray:
+        """The pose for a camera that looks at ``centre`` along a unit vector, from ``distance`` radii.
+
+        The mesh stands upright in the image, and is then rolled clockwise by ``roll`` degrees.
+        """
+        right = np.cross(forward, self.upright[2])
+        right /= np.linalg.norm(right)
+        rotation = cv2.Rodrigues(np.radians([0, 0, roll]))[0] @ [right, np.cross(forward, right), forward]
+        pose = np.eye(4)
+        pose[:3] = np.column_stack([rotation, [0, 0, self.radius * distance] - rotation @ self.centre])
+        return pose
+
+    def places(self, points: np.ndarray, forward: np.ndarray) -> np.ndarray:
+        """Points that are seen along ``forward``, in the unit ball.
+
+        Poses that look alike get the same places: those of the one whose camera is nearest to a fixed direction.
+        """
+        symmetry = self.symmetries[(self.symmetries[:, :3, :3] @ forward @ _FIXED_DIRECTION).argmax()]
+        return (points @ symmetry[:3, :3].T + symmetry[:3, 3] - self.centre) / self.radius
 
     def level_of_detail(self, length: float) -> Triangles:
         """The mesh without the details that are shorter than ``length``. Levels are half an octave apart, and kept."""

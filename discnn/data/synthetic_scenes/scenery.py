@@ -98,7 +98,9 @@ def _inflated(rng: np.random.Generator, inside: np.ndarray) -> np.ndarray:
     """The normals of a body with this outline, which is round, or flat with rounded edges."""
     distance = cv2.distanceTransform(inside, cv2.DIST_L2, 3).clip(0, len(inside))
     radius = distance.max() * rng.uniform(0.2, 1)
-    height = cv2.GaussianBlur(np.sqrt(radius**2 - (radius - distance).clip(0) ** 2, dtype=np.float32), (0, 0), 1.5)
+    height = cv2.GaussianBlur(
+        np.sqrt((radius**2 - (radius - distance).clip(0) ** 2).clip(0), dtype=np.float32), (0, 0), 1.5
+    )
     down, across = np.gradient(height)
     normals = np.dstack([-across, -down, -np.ones_like(height)])
     return normals / np.sqrt(1 + across**2 + down**2)[..., None]

@@ -20,7 +20,6 @@ Kind = Literal["mesh", "cutout", "crop", "photograph"]
 _LONGEST_SIDE, _SMALLEST_PHOTOGRAPH = 320, 256
 _KEPT_VIEWS = 1024
 _TILT = {"cutout": 55.0, "crop": 25.0, "photograph": 25.0}  # degrees, at most
-_FIXED_DIRECTION = np.array([0.8, 0.5, 0.33])
 _LEAST_CHANGE, _LEAST_CHANGED = 30, 0.08  # in grey levels, and as a share of a look-alike's pixels
 
 
@@ -88,12 +87,8 @@ class Subject(NamedTuple):
 def _rendered(mesh: Mesh, rng: np.random.Generator, side: float, roll: float) -> Layer:
     forward = rng.normal(size=3)
     forward /= np.linalg.norm(forward)
-    right = np.cross(forward, mesh.upright[2])
-    right /= np.linalg.norm(right)
-    rotation = cv2.Rodrigues(np.radians([0, 0, roll]))[0] @ [right, np.cross(forward, right), forward]
-    pose = np.eye(4)
-    pose[:3] = np.column_stack([rotation, [0, 0, mesh.radius * rng.uniform(6, 20)] - rotation @ mesh.centre])
-    seen = mesh.extremes @ rotation.T + pose[:3, 3]
+    pose = mesh.seen_along(forward, rng.uniform(6, 20), roll)
+    seen = mesh.extremes @ pose[:3, :3].T + pose[:3, 3]
     seen = seen[:, :2] / seen[:, 2:]
     focal = side / np.ptp(seen, axis=0).max()
     (cx, cy), size = 1 - focal * seen.min(axis=0), np.ceil(focal * np.ptp(seen, axis=0)).astype(int) + 3
@@ -103,10 +98,7 @@ def _rendered(mesh: Mesh, rng: np.random.Generator, side: float, roll: float) ->
     colours = shaded(rng, paint.astype(np.float32), found.normals)
     colours = np.where(found.mask[..., None], colours, cv2.dilate(colours * found.mask[..., None], np.ones((3, 3))))
     pixels = unevenly_lit(rng, np.dstack([colours, cv2.GaussianBlur(255 * found.mask.view(np.uint8), (3, 3), 0.5)]))
-    # Poses that look alike get the same places: those of the one whose camera is nearest to a fixed direction.
-    symmetry = mesh.symmetries[(mesh.symmetries[:, :3, :3] @ forward @ _FIXED_DIRECTION).argmax()]
-    places = (found.points @ symmetry[:3, :3].T + symmetry[:3, 3] - mesh.centre) / mesh.radius
-    return tight(Layer(pixels, places=places.astype(np.float32)))
+    return tight(Layer(pixels, places=mesh.places(found.points, forward).astype(np.float32)))
 
 
 def _places(pixels: np.ndarray, box: Sequence[int], index: int) -> np.ndarray:

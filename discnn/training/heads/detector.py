@@ -12,7 +12,7 @@ from discnn.models.patch_heads import GridHead
 from discnn.training.heads.task import Task
 
 _WIDTH, _DILATIONS, _EMBEDDING_UNITS = 96, (1, 2, 4, 1), 32
-_SCENES_A_BATCH, _NAMED_CELLS = 6, 1024
+_SCENES_A_BATCH, _NAMED_CELLS = 10, 1024
 _LEAST_VISIBLE = 0.1  # of its box. An instance that shows less counts neither as an object nor as background.
 _DROPOUT = 0.2
 

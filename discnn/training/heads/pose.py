@@ -14,7 +14,7 @@ from discnn.training.heads.task import Task
 
 _WIDTH, _DILATIONS, _EMBEDDING_UNITS = 160, (1, 2), 64
 _FRAGMENTS, _SAMPLED_PLACES = 128, 5000
-_CROPS_A_BATCH = 24
+_CROPS_A_BATCH = 40
 _SPREAD = 0.7  # of a label over the fragments near it, in their mean spacing
 _DROPOUT = 0.1
 

@@ -1,4 +1,4 @@
-"""From correspondences to a refined pose, on renders whose poses are known."""
+"""From a head's answer to a refined pose, on renders whose poses are known."""
 
 import cv2
 import numpy as np
@@ -6,10 +6,13 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from discnn.gallery.poses import box, fit, refine
+from discnn.gallery.poses import box, refine
+from discnn.gallery.poses.estimation import PoseReader, Surface
+from discnn.gallery.poses.viewpoints import Viewpoints, fragment_maps
 from discnn.metrics.pose import mssd
 from pairs.images import Picture
 from pairs.mesh import render
+from pairs.rotations import degrees_between
 from tests.pairs.mesh.solids import packed, posed
 
 CAMERA, SIZE = (420, 400, 150.5, 125), (320, 240)
@@ -48,15 +51,21 @@ def photograph(mesh, pose, seed=0):
     return Picture(cv2.resize(pixels, SIZE, interpolation=cv2.INTER_AREA), intrinsics=CAMERA)
 
 
-def guesses(mesh, pose, seed, noise=0.03, shrink=0.06):
-    """As a network gives them: noisy, drawn to the middle, and four in ten wrong."""
-    seen, rng = render(mesh, pose, CAMERA, SIZE), np.random.default_rng(seed)
-    y, x = np.multiply(np.nonzero(seen.mask[::4, ::4]), 4)
-    points = seen.points[y, x] + shrink * (mesh.centre - seen.points[y, x])
-    points += rng.normal(0, noise * mesh.diameter, points.shape)
-    is_wrong = np.arange(len(x)) % 5 < 2
-    points[is_wrong] = mesh.centre + rng.normal(0, mesh.radius / 2, (is_wrong.sum(), 3))
-    return np.column_stack([x, y]), points, np.ones(len(x))
+def learned(mesh, truth, wrong):
+    """A surface, and a reader whose head sees the true pose but takes the share ``wrong`` of cells for other places."""
+    rng = np.random.default_rng(0)
+    corners = mesh.vertices[mesh.faces[rng.integers(len(mesh.faces), size=200)]]
+    centres = ((rng.dirichlet([1, 1, 1], 200)[..., None] * corners).sum(axis=1) - mesh.centre) / mesh.radius
+    seen = render(mesh, truth, CAMERA, SIZE)
+    painted = np.where(seen.mask[..., None], 120 + 100 * (seen.points - mesh.centre) / mesh.radius, 0).astype(np.uint8)
+
+    def head(crop):
+        cells = crop[3::7, 3::7].astype(np.float32)
+        places = np.where(rng.random((24, 24, 1)) < wrong, rng.uniform(-0.5, 0.5, cells.shape), (cells - 120) / 100)
+        return [np.dstack([places, np.ones((24, 24))]), np.where(cells.min(axis=2) > 20, 3.0, -3.0)]
+
+    prototypes = 30 * np.column_stack([2 * centres, -(centres**2).sum(axis=1)])  # less the squared distance
+    return PoseReader(head, 168), Surface(prototypes, Viewpoints(mesh, fragment_maps(mesh, centres))), painted
 
 
 def error(mesh, pose, truth):
@@ -67,18 +76,19 @@ def error(mesh, pose, truth):
 def test_the_chain_finds_an_off_centre_pose_in_the_files_own_frame(seed, file, tmp_path):
     mesh = part(tmp_path, *FILES[file])
     truth = posed(mesh, seed, (1.9, -1.2, 8))
-    first = fit(mesh, *guesses(mesh, truth, seed), CAMERA)
-    assert 0.5 < first.inliers < 0.7 and 0.1 < error(mesh, first.pose, truth) < 0.5
-    assert error(mesh, refine(mesh, first.pose, photograph(mesh, truth, seed)).pose, truth) < 0.05  # BOP's strictest
+    reader, surface, painted = learned(mesh, truth, wrong=0.4)
+    first = reader.first_look(painted, surface, box(mesh, truth, CAMERA) + np.array([5, -3, -2, -6]))[0]
+    rough = surface.viewpoints.pose(reader.second_look(painted, surface, first)[0], CAMERA)
+    assert degrees_between(rough[None, :3, :3], truth[None, :3, :3]) < 15 and error(mesh, rough, truth) < 0.5
+    assert error(mesh, refine(mesh, rough, photograph(mesh, truth, seed)).pose, truth) < 0.05  # BOP's strictest
 
 
-def test_exact_points_give_the_exact_pose_every_time_and_too_few_give_none(mesh):
-    truth = posed(mesh, 4, (-1, 1, 7))
-    pixels, points, weights = guesses(mesh, truth, 0, noise=0, shrink=0)
-    first, second = (fit(mesh, pixels, points, weights, CAMERA).pose for _ in range(2))
-    assert error(mesh, first, truth) < 0.002 and np.array_equal(first, second)
-    assert fit(mesh, pixels, points, np.arange(len(weights)) < 5, CAMERA) is None
-    assert fit(mesh, pixels, 0 * points, weights, CAMERA) is None
+def test_cells_that_agree_on_no_pose_fit_worse(mesh):
+    truth, fits = posed(mesh, 4, (-1, 1, 7)), []
+    for wrong in (0, 1):
+        reader, surface, painted = learned(mesh, truth, wrong)
+        fits.append(reader.first_look(painted, surface, box(mesh, truth, CAMERA))[0].fit)
+    assert fits[0] > fits[1] + 0.5
 
 
 def test_a_right_pose_stays_right_and_agrees_better_than_wrong_ones(mesh):
