@@ -12,6 +12,7 @@ import argparse
 import resource
 import shutil
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
@@ -28,6 +29,7 @@ from discnn.metrics.pose import mssd
 from pairs.images import Picture, decode
 from pairs.readers.scenes import read_scenes
 from pairs.rotations import degrees_between
+from pairs.scenes import Scenes
 
 ACCEPTED = 0.7  # the pose_confidence from which a pose is taken
 LEAST_PROPOSAL = 0.0009  # of the image's area, as in CNOS (Nguyen et al., 2023)
@@ -120,34 +122,28 @@ def proposals(gallery: Gallery, paths: list[str]) -> list[Detections]:
     return found
 
 
-def main() -> None:
-    plain, trained = galleries()
-    source = ARGS.data / ARGS.name / (ARGS.split + ".csv" * (ARGS.name == "shelves"))
-    scenes, start = read_scenes(source), time.process_time()
-    if ARGS.proposals:
-        rows = np.linspace(0, len(scenes.images) - 1, ARGS.proposals).astype(int)
-        paths = scenes.images["path"].iloc[rows].tolist()
-        ours = trained.detect(paths)
-        print(f"detect: {(time.process_time() - start) / len(paths):.1f} s of CPU a frame")
-        for title, found in (("trained", ours), ("SAM and the untrained gallery", proposals(plain, paths))):
-            results = list(map(dict(zip(rows, found, strict=True)).get, range(len(scenes.images))))
-            show(title, DetectionEvaluation(scenes, results, plain.objects()))
+def against_proposals(plain: Gallery, trained: Gallery, scenes: Scenes) -> None:
+    rows, start = np.linspace(0, len(scenes.images) - 1, ARGS.proposals).astype(int), time.process_time()
+    ours = trained.detect(paths := scenes.images["path"].iloc[rows].tolist())
+    print(f"detect: {(time.process_time() - start) / len(paths):.1f} s of CPU a frame")
+    for title, found in (("trained", ours), ("SAM and the untrained gallery", proposals(plain, paths))):
+        results = list(map(dict(zip(rows, found, strict=True)).get, range(len(scenes.images))))
+        show(title, DetectionEvaluation(scenes, results, plain.objects()))
+
+
+def score(plain: Path, trained: Path, source: Path) -> None:
+    start, gallery = time.process_time(), Gallery(trained)
+    scores = gallery.evaluate(source, detect=True)
+    print(f"{(time.process_time() - start) / len(scores.results):.1f} s of CPU a photograph")
+    show("trained", scores)
+    if ARGS.name == "lmo":
+        show_poses(gallery, scores)
         return
-    with remembered_outputs(ARGS.work / "cache"):
-        scores = Gallery(trained.folder).evaluate(source, detect=True)
-        print(f"{(time.process_time() - start) / len(scores.results):.1f} s of CPU a photograph")
-        show("trained", scores)
-        if ARGS.name == "lmo":
-            return show_poses(trained, scores)
-        results = [
-            named(
-                Gallery(plain.folder),
-                one.path,
-                *([own[key] for own in one.detections] for key in ("box", "box_confidence")),
-            )
-            for one in scores.results
-        ]
-    show("the same boxes, named by the untrained gallery", DetectionEvaluation(scenes, results, plain.objects()))
+    untrained, results = Gallery(plain), []
+    for one in scores.results:
+        boxes, sureness = ([own[key] for own in one.detections] for key in ("box", "box_confidence"))
+        results.append(named(untrained, one.path, boxes, sureness))
+    show("the same boxes, named untrained", DetectionEvaluation(read_scenes(source), results, untrained.objects()))
 
 
 if __name__ == "__main__":
@@ -162,4 +158,9 @@ if __name__ == "__main__":
     parser.add_argument("--proposals", type=int, metavar="FRAMES", help="compare with SAM 2.1 on so many frames")
     parser.add_argument("--points", type=int, default=32, help="SAM's prompts along each side")
     ARGS = parser.parse_args()
-    main()
+    both, labelled = galleries(), ARGS.data / ARGS.name / (ARGS.split + ".csv" * (ARGS.name == "shelves"))
+    if ARGS.proposals:
+        against_proposals(*both, read_scenes(labelled))
+    else:
+        with remembered_outputs(ARGS.work / "cache") if ARGS.name == "shelves" else nullcontext():
+            score(*(one.folder for one in both), labelled)

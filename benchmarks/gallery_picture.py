@@ -1,25 +1,22 @@
-"""The README's picture: a gallery of one studio view a carton answers for cluttered scenes. All of it is rendered.
+"""The README's picture: a gallery of one studio view a carton is trained, and finds them on a shelf. All is rendered.
 
-python benchmarks/gallery_picture.py WORK_FOLDER docs/gallery.jpg
+python -m benchmarks.gallery_picture WORK_FOLDER docs/gallery.jpg
 
-The cartons are invented, and the gallery has the default model. It is scored on 32 scenes from fixed seeds, before and
-after it is calibrated on 40 others. The picture shows the first eight of the 32 after that, whatever the answers are.
+The cartons are invented. Training has no backgrounds, and fewer scenes and steps than by default. The shelf comes from
+a fixed seed, and the picture shows every detection that the terminal would, right or wrong.
 """
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from matplotlib.font_manager import FontProperties, findfont
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from discnn import Gallery
+from discnn.gallery.answers import Detections, is_shown
 from pairs.render.engine import Light, Stage
-from pairs.render.mats import MATS, mat
 from pairs.render.parts import PAINTS, Part, centred, placed, points, sheet, to_linear
 from pairs.render.plan import Camera, direction
 from pairs.render.props import BUILDINGS, surface
@@ -41,8 +38,8 @@ BRANDS = {
     "Ek": ((70, 45, 35), (240, 215, 150), "STIXGeneral"),
 }
 KNOWN = [f"{brand} {flavour}" for brand in ("Sol", "NORD") for flavour in list(FLAVOURS)[:4]]
-UNKNOWN = ["dew cherry", "Sol lemon", "dew apple", "NORD lemon"]  # a new brand, and a new flavour of a known one
-SCENES, SHOWN, SIZE = 32, 8, 288
+UNKNOWN = ["dew cherry", "Ek apple", "Sol lemon"]  # new brands, and a new flavour of a known one
+SIZE, WIDTH = 288, 1000
 _HALF, _HEIGHT = 0.4, 1.5
 
 
@@ -94,69 +91,56 @@ def studio(name: str) -> Image.Image:
     return Image.composite(Image.fromarray(picture.pixels), Image.new("RGB", inside.size, "white"), inside)
 
 
-def scene(name: str, seed: int) -> Image.Image:
-    """The carton on a table, among toys and another brand's cartons, seen by a camera that is not level."""
-    rng = np.random.default_rng(seed)
-    around = [
-        sheet((-20, -20, 0), (40, 0, 0), (0, 40, 0), to_linear(mat(rng.integers(MATS), rng)), 4),
-        sheet((-3.5, -20, 0), (0, 40, 0), (0, 0, 6), surface(rng.choice(BUILDINGS)), 2.5),
-    ]
-    for y in (-2.4, -1.3, 1.3, 2.4):
-        place = (rng.uniform(-2.6, -0.9), y + rng.uniform(-0.1, 0.1), 0)
-        around += placed(carton(f"Ek {rng.choice(list(FLAVOURS))}"), place, rng.uniform(0, 90))
-    for x, y in ((1.0, -0.6), (0.9, 0.8), (-0.1, 1.3), (-0.1, -1.3)):
-        paints = rng.permutation(list(PAINTS.values()))[:2].tolist()
-        toy = centred([Part.of(vehicle(rng.choice(list(BUILDERS)), *paints, rng))], 0.6)
-        around += placed(toy, (x, y + rng.uniform(-0.2, 0.2), -points(toy)[:, 2].min()), rng.uniform(0, 360))
-    subject = placed(carton(name), degrees=rng.uniform(-30, 30))
-    light = Light(tuple(rng.uniform(1.2, 2.6) * rng.uniform(0.8, 1, 3)), glow=rng.uniform(0.22, 0.42))
-    camera = Camera(rng.uniform(-20, 20), rng.uniform(8, 32), rng.uniform(4.3, 5.3), 42, rng.uniform(-0.07, 0.07, 2))
-    stage = Stage(*(placed(parts, (0, 0, -0.85)) for parts in (subject, around)), light)
-    image = stage.photograph(camera, direction(rng.uniform(-75, 75), 45), SIZE, 4)[0].pixels
-    margin = SIZE // 10
-    tilted = Image.fromarray(image).rotate(rng.uniform(-12, 12), Image.Resampling.BICUBIC)
-    return tilted.crop((margin, margin, SIZE - margin, SIZE - margin))
+def shelf() -> Image.Image:
+    """Two boards of cartons, some turned and some unlisted, with a toy on each."""
+    rng, parts = np.random.default_rng(0), [sheet((-1, -20, -6), (0, 40, 0), (0, 0, 12), surface(BUILDINGS[0]), 2.5)]
+    names = iter(np.resize(rng.permutation([*KNOWN, *UNKNOWN]), 99))
+    for floor in (-2.2, 0.3):
+        parts.append(Part.of(box((0, 0, floor - 0.1), (2, 40, 0.2), (215, 205, 190))))
+        across, toy_at = -4.2, rng.uniform(-2, 2)
+        while across < 4.3:
+            if across > toy_at:
+                toy = centred([Part.of(vehicle(rng.choice(list(BUILDERS)), PAINTS["red"], PAINTS["cyan"], rng))], 0.6)
+                parts += placed(toy, (0.4, across + 0.1, floor - points(toy)[:, 2].min()), 60)
+                across, toy_at = across + 1.2, np.inf
+            one = carton(str(next(names)))
+            for _ in range(rng.integers(1, 3)):
+                parts += placed(one, (rng.uniform(0, 0.4), across, floor), rng.normal(0, 12))
+                across += rng.uniform(0.95, 1.1)
+    stage = Stage(parts[1:], parts[:1], Light((1.9, 1.8, 1.6), glow=0.35))
+    image = stage.photograph(Camera(10, 6, 14, 41), direction(-35, 30), WIDTH, 4)[0].pixels
+    return Image.fromarray(image[WIDTH // 4 : -WIDTH // 4])
 
 
-def draw(views: list[Path], answers: pd.DataFrame, out: str) -> None:
-    figure = plt.figure(figsize=(11.2, 4.0), layout=ConstrainedLayoutEngine(h_pad=0.07))
-    top, bottom = figure.subfigures(2, height_ratios=(1, 1.12))
-    top.suptitle("The gallery: one studio view of each object", x=0.005, ha="left", weight="bold")
-    bottom.suptitle("New scenes: which one is in the middle?", x=0.005, ha="left", weight="bold")
-    for axes, path in zip(top.subplots(1, len(views)), views, strict=True):
+def draw(views: list[Path], photograph: Path, found: Detections, out: str) -> None:
+    figure = plt.figure(figsize=(11.2, 4.7), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=(1, 3.1))
+    left.suptitle("One studio view of each", weight="bold")
+    right.suptitle("What discnn detect finds, after training with no labels", weight="bold")
+    for axes, path in zip(left.subplots(4, 2).flat, views, strict=True):
         axes.imshow(Image.open(path))
-        axes.set(xticks=[], yticks=[], xlabel=path.stem, frame_on=False)
-    for axes, answer in zip(bottom.subplots(1, len(answers)), answers.itertuples(), strict=True):
-        if answer.known:
-            said, colour = answer.guess, "#12733f" if answer.right else "#c22b2b"
-        else:
-            said, colour = "unknown", "#9a6700" if answer.in_gallery else "#12733f"
-        truth = "not in the gallery" if not answer.in_gallery else f"it is {answer.object}"
-        verdict = "✓" if answer.known and answer.right else f"{'✓' if colour == '#12733f' else '✗'} {truth}"
-        axes.imshow(Image.open(answer.path))
-        axes.set(xticks=[], yticks=[])
-        axes.set_xlabel(f"{said}\n{verdict}", color=colour, fontsize=9)
-        axes.spines[:].set(color=colour, linewidth=3)
-    figure.savefig(out, dpi=110, bbox_inches="tight", pil_kwargs={"quality": 80})
+        axes.set(xticks=[], yticks=[], frame_on=False)
+        axes.set_xlabel(path.stem, fontsize=8, labelpad=1)
+    (axes := right.subplots()).imshow(Image.open(photograph))
+    axes.set_axis_off()
+    for one in filter(is_shown, found.detections):
+        colour, (x0, y0, x1, y1) = "#12934f" if one.known else "#c98400", one.box
+        axes.add_patch(plt.Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, edgecolor=colour, linewidth=2))
+        words, plate = one.object.replace(" ", "\n") if one.known else "unknown", {"color": colour, "pad": 1}
+        axes.text(x0 + 2, y0, words, color="white", fontsize=8, va="bottom", bbox=plate)
+    figure.savefig(out, dpi=110, bbox_inches="tight", pil_kwargs={"quality": 82})
 
 
 def main(work: str, out: str) -> None:
-    """Every fourth scene shows an unknown object. Images that are in ``work`` already are kept."""
-    known = iter(np.resize(np.random.default_rng(0).permutation(KNOWN), SCENES))
-    names = [UNKNOWN[n // 4 % len(UNKNOWN)] if n % 4 == 3 else str(next(known)) for n in range(SCENES)]
-    views = [Path(work, "studio", f"{name}.png") for name in KNOWN]
-    scenes = [Path(work, "scenes", f"{seed}.png") for seed in range(SCENES)]
-    for seed, path in [*((None, path) for path in views), *enumerate(scenes)]:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (studio(path.stem) if seed is None else scene(names[seed], seed)).save(path)
-    labelled = pd.DataFrame({"path": scenes, "object": names})
-    with TemporaryDirectory() as folder:
-        gallery = Gallery(folder)
+    """Images and a gallery that are in ``work`` already are kept."""
+    views, photograph = [Path(work, "studio", f"{name}.png") for name in KNOWN], Path(work, "shelf.png")
+    for path in (path for path in (*views, photograph) if not path.exists()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (shelf() if path == photograph else studio(path.stem)).save(path)
+    if not len(gallery := Gallery(Path(work, "gallery"))):
         gallery.add(Path(work, "studio"))
-        scores = gallery.evaluate(labelled)
-    print(scores)
-    draw(views, scores.answers[:SHOWN], out)
+        gallery.train(close_scenes=240, wide_scenes=300, steps=400)
+    draw(views, photograph, gallery.detect(photograph)[0], out)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,7 @@ class Match(NamedTuple):
         misshape: the log of the ratio between the proportions of the view and of the photograph's box, if it has one.
         points: the verified keypoints as (count, 4): x and y in the photograph, then in the view, in shares of each.
         roll: the radians by which they are turned clockwise from the view to the photograph.
+        has_surroundings: whether the view is a whole photograph, neither cut out nor cropped to its object.
     """
 
     patches: float
@@ -78,6 +79,7 @@ class Match(NamedTuple):
     misshape: float = 0.0
     points: np.ndarray = np.empty((0, 4))
     roll: float = 0.0
+    has_surroundings: bool = False
 
 
 def pack(features: Features) -> bytes:
@@ -133,6 +135,7 @@ def match(view: Reference, photograph: Query) -> Match:
         colour.correlation(colour.lab(own).mean(axis=1), colour.lab(other).mean(axis=1), view.patch_weights),
         colour.hue_distance(own.reshape(-1, 3), other.reshape(-1, 3), view.patch_weights.repeat(own.shape[1])),
         *_setting(view, photograph, cosines.max(axis=1)),
+        has_surroundings=not (view.is_cut_out or is_cropped(view.pixels)),
     )
     side = float(np.ptp(view.corners, axis=0).max() + 1)
     aligned, pixels = keypoints.align(view.keypoints, photograph.keypoints, side), photograph.picture.pixels

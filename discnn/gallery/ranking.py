@@ -19,6 +19,7 @@ _REACH = 0.3  # in similarity: an object that is further behind the nearest is n
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT, _HEAD_WEIGHT = 0.5, 0.3, 0.2, 5.0, 0.5
 _PRINTED = 0.5  # so much verified evidence for any candidate says that the photograph shows print
 _SAME_SIGHT = 20  # verified keypoints
+_SURROUNDINGS_HANDICAP = 0.6
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
@@ -46,13 +47,20 @@ def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) 
     matched = [[(hit, view, match(view)) for hit, view in views] for views in nearest[:count]]
     # Where each colour lies tells printed things apart, and misleads on fruit, of which no two have the same marks.
     is_printed = any(found.verified >= _PRINTED for views in matched for *_, found in views)
+    is_explained = any(view.is_cut_out and found.verified >= _PRINTED for views in matched for _, view, found in views)
 
     def scored(hit: Hit, view: View, found: Match) -> Ranked:
         gain = _PATCHES_WEIGHT * found.patches + _VERIFIED_WEIGHT * found.verified
         gain += _COLOUR_WEIGHT * found.colour * is_printed
         return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, found)
 
-    best = [max((scored(*one) for one in views), key=_score) for views in matched]
+    def best_of(views: list[tuple[Hit, View, Match]]) -> Ranked:
+        # Any two photographs from shops share hands, shelves and light, which a studio view cannot match.
+        handicap = _SURROUNDINGS_HANDICAP * (is_explained and any(view.is_cut_out for _, view, _ in views))
+        own = [scored(*one) for one in views]
+        return max((one._replace(score=one.score - handicap * one.match.has_surroundings) for one in own), key=_score)
+
+    best = list(map(best_of, matched))
     return _in_order(best, [scored(*views[0], _UNMATCHED) for views in nearest[count:]])
 
 

@@ -1,0 +1,44 @@
+"""The rules of re-ranking, on hand-made evidence."""
+
+import pytest
+
+from discnn.gallery.heads import Verdict
+from discnn.gallery.matching import Match
+from discnn.gallery.ranking import rank, with_head
+from discnn.gallery.search import Hit
+from discnn.gallery.storage import View
+
+
+def ranked(*objects):
+    """Each object is a name and its views, as (is cut out, similarity, verified)."""
+    nearest, matches = [], {}
+    for name, *views in objects:
+        nearest.append([])
+        for is_cut_out, similarity, verified in views:
+            view = View(len(matches) + 1, name, None, "", is_cut_out, len(matches), None)
+            matches[view.id] = Match(0, 0, 0, verified=verified, has_surroundings=not is_cut_out)
+            nearest[-1].append((Hit(view.row, is_cut_out, similarity, similarity), view))
+    return rank(nearest, lambda view: matches[view.id])
+
+
+def names(candidates):
+    return [one.view.object for one in candidates]
+
+
+@pytest.mark.parametrize(("verified", "photograph", "winner"), [(1, 0.8, "juice"), (0, 0.8, "milk"), (1, 1.4, "milk")])
+def test_an_added_photograph_wins_only_where_no_studio_view_explains_the_picture_as_well(verified, photograph, winner):
+    found = ranked(("milk", (False, photograph, 0), (True, 0.2, 0)), ("juice", (True, 0.5, verified)))
+    assert names(found)[0] == winner
+
+
+def test_an_object_that_has_only_photographs_is_not_held_back():
+    assert names(ranked(("milk", (False, 0.8, 0)), ("juice", (True, 0.5, 1)))) == ["milk", "juice"]
+
+
+def test_the_head_orders_trained_objects_and_leaves_a_later_one_its_chance():
+    before = ranked(("old", (True, 0.6, 0)), ("sibling", (True, 0.55, 0)), ("later", (True, 0.58, 0)))
+    after = with_head(before, Verdict({"old": 0.2, "sibling": 0.6}, 0.1, last_view=2, others=0))
+    assert names(after) == ["sibling", "later", "old"]
+    assert [one.score for one in after] == pytest.approx([0.6, 0.58, 0.45])
+    before = ranked(("old", (True, 0.6, 0)), ("later", (True, 0.61, 0)))
+    assert names(with_head(before, Verdict({"old": 0.9, "later": 0}, 0.1, last_view=1, others=0)))[0] == "later"
