@@ -98,7 +98,17 @@ def inspect(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Count a dataset's images and objects, and list its problems."""
+    """Count a dataset's images and objects, and list its problems.
+
+    Given a gallery, it draws the synthetic scenes that `gallery train` would learn from, with their labels.
+    """
+    from discnn.gallery.storage import is_gallery
+
+    if is_gallery(source):
+        if scheme or names_only or reading:
+            raise InputError(f"{source} is a gallery, for which inspect takes only --out, --backgrounds and --set.")
+        show(gallery_commands.inspect_gallery(source, out, backgrounds, assignments or []), as_json)
+        return
     from eval.report.data_page import inspect
 
     settings = _settings(None, assignments, scheme=scheme, **reading)
@@ -260,6 +270,9 @@ def embed(
 def export(
     folder: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run, its model.safetensors, or a gallery.")],
     out: Annotated[Path, Option(metavar="FILE.onnx|FOLDER", help="A file for a run, a folder for a gallery.")],
+    no_paths: Annotated[
+        bool, Option("--no-paths", help="Cut each view's source to its file's name, so a gallery's copy hides folders.")
+    ] = False,
 ) -> None:
     """Write a run as ONNX, or a gallery's copy that works without torch.
 
@@ -267,8 +280,10 @@ def export(
     that install and run it there.
     """
     if kind_of(folder) == "gallery":
-        show(gallery_commands.open_gallery(folder).export(out))
+        show(gallery_commands.open_gallery(folder).export(out, paths=not no_paths))
         return
+    if no_paths:
+        raise InputError(f"--no-paths is for a gallery, and {folder} is a run.")
     from discnn.models.export import export
 
     show(export(folder, out))
@@ -335,11 +350,21 @@ def score(
 
 
 @app.command()
-def report(run: RunFolder, device: Device = "auto") -> None:
-    """Write a finished run's report.html and metrics.json anew."""
+def report(
+    folder: Annotated[Path, Argument(metavar="RUN|GALLERY", help="A run folder, or a trained gallery.")],
+    device: Device = "auto",
+) -> None:
+    """Write a finished run's report.html and metrics.json anew, or a trained gallery's report."""
+    from discnn.gallery.storage import is_gallery
+
+    if is_gallery(folder):
+        if device not in ("auto", "cpu"):
+            raise InputError(f"--device is for a run, and {folder} is a gallery.")
+        print(f"Report: {gallery_commands.write_report(folder)}")
+        return
     from eval.experiment import report
 
-    show_run(report(run, device))
+    show_run(report(folder, device))
 
 
 @app.command()

@@ -61,6 +61,8 @@ def head_settings(recipe: str | Path | None, changes: Mapping[str, object]) -> H
     if strange := values.keys() - HeadSettings.model_fields.keys():
         raise unknown("setting of gallery train:", min(strange), HeadSettings.model_fields)
     for name in values.keys() & {"backgrounds", "photos"}:
+        if not str(values[name]).strip():
+            raise InputError(f"The setting {name} is empty. Give a path, or none.")
         is_cleared = str(values[name]).lower() == "none"
         values[name] = None if is_cleared else str(Path(str(values[name])).expanduser().absolute())
     try:

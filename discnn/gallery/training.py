@@ -1,8 +1,9 @@
 """``gallery train``: from a gallery's objects to its heads. This file needs torch."""
 
-import json
+import os
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from torch.nn import functional
 from discnn.config.heads import FORMAT_VERSION, HeadSettings, head_settings
 from discnn.config.settings import MachineSettings
 from discnn.data.synthetic_scenes.canvas import Scene
-from discnn.data.synthetic_scenes.features import SceneSet, encode_scenes
+from discnn.data.synthetic_scenes.features import SceneSet, encode_scenes, prune
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.devices import choose_device
 from discnn.gallery import heads, labelled
@@ -24,7 +25,8 @@ from discnn.gallery.cast import scene_maker
 from discnn.gallery.heads import DETECTOR, IDENTITY, POSE
 from discnn.gallery.poses.viewpoints import fragment_maps
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.storage import DETECTOR_MODEL, MODEL, POSE_MODEL, Store, transaction
+from discnn.gallery.storage import DATABASE, DETECTOR_MODEL, MODEL, POSE_MODEL, Store, transaction
+from discnn.gallery.training_records import CHECKPOINT, CONFIG, FOLDER, write_metrics
 from discnn.models import choice
 from discnn.models.export import trace
 from discnn.models.onnx_encoder import OnnxEncoder
@@ -38,7 +40,6 @@ from pairs.cpus import compute_threads
 from pairs.errors import InputError
 from pairs.io.files import exclusive, write_text
 
-FOLDER, CONFIG, CHECKPOINT, METRICS, REPORT = "training", "config.toml", "checkpoint.pt", "metrics.json", "report.html"
 # The default model names well, but a smaller one is quicker on whole scenes and keeps more of their geometry.
 _BACKBONES = {DETECTOR_MODEL: ("facebook/dinov2-small", 9, 336), POSE_MODEL: ("facebook/dinov2-small", 9, 168)}
 
@@ -50,29 +51,29 @@ def train(
     run, started = folder / FOLDER, time.perf_counter()
     settings = _resumed(run, recipe, changes) if resume else head_settings(recipe, changes)
     choose_device(settings.device)
+    if closed := [one for one in (folder, folder / DATABASE, run) if one.exists() and not os.access(one, os.W_OK)]:
+        raise InputError(f"Cannot write {closed[0]}, and training changes the gallery. Train a copy that is writable.")
     with exclusive(run, "training"), torch.random.fork_rng(devices=[]):
         with transaction(folder) as store:
             maker, model = scene_maker(store, settings), store.setting(MODEL)
-            views = {view.id: view.object for view in store.views()}
+            views = _view_ids(store)
             if not resume:
                 _start(run, settings)
             backbones = _Backbones(store)
             tasks = _tasks(maker, backbones, settings)
         trainer = HeadTrainer(tasks, settings, run / CHECKPOINT)
+        prune(scenes := [task.scenes for task in trainer.tasks.values()])
         trainer.fit()
         graphs = {name: _graph(task) for name, task in trainer.tasks.items()}
         learned, none = _prototypes(trainer.tasks, maker)
         with transaction(folder, write=True, change="train") as store:
             if store.setting(MODEL) != model:
                 raise InputError(f"Another gallery took the place of {folder} during training. Train it again.")
-            # Objects may have been removed, renamed or merged meanwhile. Their views say what each is called now.
-            now = {(views[view.id], view.object) for view in store.views() if view.id in views}
-            merged = [new for _, new in now]
-            objects = {new: learned[old] for old, new in sorted(now) if merged.count(new) == 1}
+            objects = {new: learned[old] for old, new in _names_now(views, _view_ids(store)).items()}
             backbones.keep(store)
-            heads.keep(store, graphs, objects, none, max(views))
+            heads.keep(store, graphs, objects, none, max(map(max, views.values())))
             labelled.refit(store, recognizer)
-        scenes = [task.scenes for task in trainer.tasks.values()]
+            checksums = store.blob_checksums()
         summary = {
             "objects": len(objects),
             "heads": list(graphs),
@@ -82,12 +83,26 @@ def train(
             "seconds": round(time.perf_counter() - started, 1),
             "losses": trainer.progress.last_losses,
         }
-        write_text(run / METRICS, json.dumps(summary, indent=2))
+        write_metrics(folder, summary | {"settings": settings.model_dump(), "curves": trainer.curves()}, checksums)
     return summary | {"run": str(run)}
 
 
+def _view_ids(store: Store) -> dict[str, frozenset[int]]:
+    found = defaultdict(list)
+    for view in store.views():
+        found[view.object].append(view.id)
+    return {name: frozenset(ids) for name, ids in found.items()}
+
+
+def _names_now(then: Mapping[str, frozenset[int]], now: Mapping[str, frozenset[int]]) -> dict[str, str]:
+    """What the trained objects are called now, by their views. One that lost a view or was merged is left out."""
+    trained, names = frozenset[int]().union(*then.values()), {ids: name for name, ids in then.items()}
+    return {names[ids & trained]: name for name, ids in now.items() if ids & trained in names}
+
+
 def _start(run: Path, settings: HeadSettings) -> None:
-    for file in [*(run / name for name in (CHECKPOINT, METRICS, REPORT)), *run.glob("events.out.tfevents.*")]:
+    """The last training's metrics and report stay for as long as its heads do."""
+    for file in [run / CHECKPOINT, *run.glob("events.out.tfevents.*")]:
         file.unlink(missing_ok=True)
     write_text(run / CONFIG, tomli_w.dumps({"format_version": FORMAT_VERSION} | settings.model_dump(exclude_none=True)))
 

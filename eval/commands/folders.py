@@ -12,7 +12,6 @@ _WITH_A_GALLERY = {
     "predict": "To name its objects in images: discnn identify {} IMAGE",
     "retrieve": "To see its nearest objects to an image: discnn identify {} IMAGE --out found.html",
     "score": "To score it: discnn evaluate {} PHOTOS",
-    "report": "For its report: discnn evaluate {} PHOTOS --out scores.html",
     "finetune": "To teach it more objects: discnn gallery add {} SOURCE",
 }
 _WITH_A_RUN = {

@@ -1,6 +1,9 @@
 """The commands that fill and keep a gallery. Each imports what it needs, so that ``--help`` stays quick."""
 
 import json
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +12,7 @@ from typer import Argument, Option
 
 from eval.commands.options import Columns, Encoding, Format, Json, Set
 from eval.commands.output import for_people, show
-from pairs.errors import InputError
+from pairs.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from discnn.gallery.api import Gallery
@@ -24,6 +27,49 @@ def open_gallery(folder: Path) -> "Gallery":
     from discnn.gallery.api import Gallery
 
     return Gallery(folder, create=False)
+
+
+@contextmanager
+def full_install(purpose: str) -> Iterator[None]:
+    """Round the imports of what an export's few requirements do not cover."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"{purpose} needs {error.name}. Install discnn with its dependencies.") from None
+
+
+def inspect_gallery(folder: Path, out: Path | None, backgrounds: str | None, assignments: list[str]) -> dict[str, Any]:
+    """The gallery's half of the command ``inspect``."""
+    if out is None:
+        raise InputError(f"{folder} is a gallery. To draw the scenes that it would train on, add --out scenes.html.")
+    with full_install("Drawing scenes"):
+        from discnn.config.heads import head_settings
+        from eval.gallery import scene_sheets
+
+        settings = head_settings(None, _changes(assignments, backgrounds=backgrounds))
+    return scene_sheets.inspect_gallery(open_gallery(folder).folder, out, settings)
+
+
+def write_report(folder: Path) -> Path:
+    """The gallery's half of the command ``report``."""
+    with full_install("The report"):
+        from eval.gallery import training_page
+
+    return training_page.write_report(open_gallery(folder))
+
+
+def _changes(assignments: list[str], **flags: object) -> dict[str, Any]:
+    """The settings of training that flags and ``--set`` give."""
+    from discnn.config.heads import HeadSettings
+    from discnn.config.overrides import split_assignments
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    assigned = {name.lower().replace("-", "_"): value for name, value in split_assignments(assignments).items()}
+    if twice := assigned.keys() & {*given, "recipe", "resume"}:
+        raise InputError(f"Give '{min(twice)}' with its own flag, and not with --set.")
+    if strange := assigned.keys() - HeadSettings.model_fields.keys():
+        raise unknown("setting of gallery train:", min(strange), HeadSettings.model_fields)
+    return given | assigned
 
 
 @app.command()
@@ -133,7 +179,21 @@ def list_views(
 @app.command("list")
 def list_objects(gallery: GalleryFolder, as_json: Json = False) -> None:
     """Count the objects and views, and name the objects."""
-    show(open_gallery(gallery).summary(), as_json)
+    from discnn.gallery.heads import head_names
+    from discnn.gallery.storage import transaction
+    from discnn.gallery.training_records import changed_objects
+
+    summary = (opened := open_gallery(gallery)).summary()
+    with transaction(opened.folder) as store:
+        heads, changed = head_names(store), changed_objects(store)
+    if as_json or not heads:
+        show(summary | ({"heads": heads, "changed_since_training": changed} if heads else {}), as_json)
+        return
+    names, state = summary.pop("names"), f"yes ({', '.join(heads)})"
+    if changed:
+        state += f", but {len(changed):,} of the objects came or changed since. "
+        state += f"Run: discnn gallery train {shlex.quote(str(gallery))}"
+    show(summary | {"trained": state, "names": names})
 
 
 @app.command()
@@ -150,14 +210,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train heads on synthetic scenes of the objects, for detect and a better identify."""
-    from discnn.config.overrides import split_assignments
-
-    flags = {"backgrounds": backgrounds, "photos": photos, "seed": seed}
-    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-    assigned = split_assignments(assignments or ())
-    if twice := assigned.keys() & {*given, "recipe", "resume"}:
-        raise InputError(f"Give '{min(twice)}' with its own flag, and not with --set.")
-    summary = open_gallery(gallery).train(recipe=recipe, resume=resume, **given | assigned)
+    with full_install("Training"):
+        changes = _changes(assignments or [], backgrounds=backgrounds, photos=photos, seed=seed)
+    summary = open_gallery(gallery).train(recipe=recipe, resume=resume, **changes)
+    summary["report"] = str(write_report(gallery))
     show(summary if as_json else {name: value for name, value in summary.items() if name != "losses"}, as_json)
 
 

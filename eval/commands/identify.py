@@ -55,9 +55,11 @@ def _show(answer: "Answer") -> None:
     from discnn.gallery.sources import place_of
 
     place = place_of(answer) + ("" if answer.time is None else f"  {answer.time:.2f} s")
+    several = "(several objects: use discnn detect)" if answer.get("several") else ""
     if not answer.known:
-        print_words(place, f"unknown: {answer.reason}", f"(nearest: {answer.object}, {answer.confidence:.1%})")
+        print_words(place, f"unknown: {answer.reason}", f"(nearest: {answer.object}, {answer.confidence:.1%})", several)
         return
     rotation = "rotation " + " ".join(f"{part:.3f}" for part in answer.rotation) if answer.rotation else ""
     rotation += f" (one of {answer.symmetries} that look alike)" if answer.symmetries else ""
-    print_words(place, answer.object, f"{answer.confidence:.1%}", rotation, pose_text(answer), fields_text(answer))
+    details = rotation, pose_text(answer), fields_text(answer), several
+    print_words(place, answer.object, f"{answer.confidence:.1%}", *details)

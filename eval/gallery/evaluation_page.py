@@ -4,15 +4,17 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from discnn.gallery import trials
 from discnn.gallery.api import Gallery
 from discnn.gallery.evaluation import Evaluation
 from discnn.metrics.intervals import Metric
 from eval.gallery import captions, findings, tiles
 from eval.report.page import write_page
 from pairs.io.files import check_output
-from pairs.manifest import addresses, image_names
+from pairs.manifest import addresses, column, image_names
 from pairs.rotations import orientations, to_quaternions
 
 MEANINGS = {
@@ -29,6 +31,7 @@ MEANINGS = {
 _CONFUSIONS, _EXAMPLES, _WEAK_OBJECTS, _DUPLICATES, _TURNED, _CURVE_POINTS = 8, 2, 8, 12, 200, 400
 _MOST_SEARCHED = 2000
 _UNREADABLE = 50
+_TRIED_VIEWS, _TRIED_OBJECTS = 4, 2  # each trial answers many photographs again
 
 
 def evaluate_with_page(gallery: Gallery, photographs: Path | pd.DataFrame, page: Path, **reading: Any) -> Evaluation:
@@ -57,6 +60,7 @@ def write(target: Path, gallery: Gallery, scores: Evaluation, source: list[str])
     searched = None if about["objects"] <= _MOST_SEARCHED else [*dict.fromkeys([*weak["object"], *photographed])]
     duplicates = gallery.near_duplicates(among=searched and searched[:_MOST_SEARCHED])
     alike = [set(pair["objects"]) for pair in duplicates]
+    tried = _tried(gallery, answers, weak["row"].tolist(), [rows[0] for rows in worst["rows"][~worst["in_gallery"]]])
     write_page(
         target,
         "gallery_evaluation.html",
@@ -79,6 +83,8 @@ def write(target: Path, gallery: Gallery, scores: Evaluation, source: list[str])
         pairs=int(confusions["in_gallery"].sum()),
         confusions=[_confusion(gallery, answers, one, alike) for one in worst.to_dict("records")],
         weak_count=len(weak),
+        tried=tried,
+        advised=[one for one in tried.values() if one["command"]],
         weak=[_weak_object(gallery, answers, one) for one in weak[:_WEAK_OBJECTS].to_dict("records")],
         duplicate_count=len(duplicates),
         duplicates=duplicates[:_DUPLICATES],
@@ -111,11 +117,18 @@ def _view_of(gallery: Gallery, answer: pd.Series) -> int:
     return found[0] if found else gallery.views(answer["object"])[0].id
 
 
-def _adding(gallery: Gallery, answers: pd.DataFrame, row: int) -> str:
-    """The command that makes a view of a photograph. A frame or a box has to be saved as a file first."""
-    where = addresses(answers.loc[[row]].reset_index(drop=True))[0]
-    file = str(Path(str(where["path"])).absolute()) if set(where) == {"path"} else "NEW_PHOTOGRAPH.jpg"
-    return shlex.join(["discnn", "gallery", "add", str(gallery.folder), file, "--object", answers["object"][row]])
+def _tried(gallery: Gallery, answers: pd.DataFrame, missed: list[int], unknown: list[int]) -> dict[int, dict[str, Any]]:
+    """The trials of the first few of these rows. One that helps has the ``command`` that makes it a view."""
+    # No command adds a frame, a box or a masked image by itself.
+    is_file = np.array([set(one) == {"path"} for one in addresses(answers)]) & column(answers, "mask").isna()
+    rows = [row for row in missed[:_WEAK_OBJECTS] if is_file[row]][:_TRIED_VIEWS]
+    rows += [row for row in unknown if is_file[row]][:_TRIED_OBJECTS]
+    found = {}
+    for row, trial in trials.try_adding(gallery.folder, answers, rows).items():
+        name, file = answers["object"][row], Path(answers["path"][row]).expanduser().absolute()
+        command = shlex.join(["discnn", "gallery", "add", str(gallery.folder), str(file), "--object", name])
+        found[row] = trial._asdict() | {"object": name, "command": command if trial.helps else None}
+    return found
 
 
 def _confusion(gallery: Gallery, answers: pd.DataFrame, found: dict[str, Any], alike: list[set[str]]) -> dict[str, Any]:
@@ -125,7 +138,6 @@ def _confusion(gallery: Gallery, answers: pd.DataFrame, found: dict[str, Any], a
         "wrong_view": surest["candidates"][0]["view"],
         "right_view": _view_of(gallery, surest) if found["in_gallery"] else None,
         "are_duplicates": {found["object"], found["guess"]} in alike,
-        "command": None if found["in_gallery"] else _adding(gallery, answers, found["rows"][0]),
     }
 
 
@@ -133,7 +145,6 @@ def _weak_object(gallery: Gallery, answers: pd.DataFrame, found: dict[str, Any])
     return found | {
         "view": _view_of(gallery, answers.loc[found["row"]]),
         "views": len(gallery.views(found["object"])),
-        "command": _adding(gallery, answers, found["row"]),
     }
 
 

@@ -1,11 +1,13 @@
 """Training several heads side by side, in the one loop."""
 
+import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import Tensor, nn
 
 from discnn.config.heads import HeadSettings
@@ -16,7 +18,9 @@ from discnn.training.heads.task import Task
 from discnn.training.loop import Loop
 from discnn.training.optimizer import build_optimizer, learning_rate
 from discnn.training.tensorboard import TensorBoardLogger
-from pairs.io.progress import console
+from pairs.errors import InputError
+from pairs.io.files import write_text
+from pairs.io.progress import console, quiet_logger
 
 
 class HeadStep(NamedTuple):
@@ -42,6 +46,13 @@ class HeadTrainer(Loop[HeadStep]):
             self.tasks[name] = make()
         network = nn.ModuleDict(self.tasks).to(choose_device(settings.device))
         digest = " ".join(task.scenes.digest for task in self.tasks.values())
+        scenes = file.with_name("scenes.sha256")
+        if file.exists() and scenes.exists() and scenes.read_bytes() != digest.encode():
+            raise InputError(
+                "The objects, their views, the backgrounds or the photos have changed since this training started. "
+                "Train without --resume: the scenes that are still the same are not encoded again."
+            )
+        write_text(scenes, digest)
         checkpoint = Checkpoint(file, network, build_optimizer(network, settings.train), digest)
         done = checkpoint.restore() if file.exists() else Progress()
         super().__init__(checkpoint, done, settings.steps, settings.machine, World())
@@ -51,6 +62,13 @@ class HeadTrainer(Loop[HeadStep]):
         with self._logging() as logger:
             self._run(logger)
         self.checkpoint.network.cpu().eval()
+
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """Each loss at the steps that were logged, also those before a stop."""
+        with quiet_logger("tensorboard", logging.ERROR):
+            events = EventAccumulator(str(self.checkpoint.path.parent), {"scalars": 0}).Reload()
+        logged = [name for name in self.progress.last_losses if f"loss/{name}" in events.Tags()["scalars"]]
+        return {name: [(one.step, round(one.value, 5)) for one in events.Scalars(f"loss/{name}")] for name in logged}
 
     def _seeded(self, name: str, *step: int) -> np.random.Generator:
         rng = np.random.default_rng([self._settings.seed, 22, *name.encode(), *step])
