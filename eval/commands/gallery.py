@@ -31,7 +31,7 @@ def open_gallery(folder: Path) -> "Gallery":
 
 @contextmanager
 def full_install(purpose: str) -> Iterator[None]:
-    """Round the imports of what an export's few requirements do not cover."""
+    """For what needs more than an export's few requirements."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -212,7 +212,7 @@ def train(
     """Train heads on synthetic scenes of the objects, for detect and a better identify."""
     with full_install("Training"):
         changes = _changes(assignments or [], backgrounds=backgrounds, photos=photos, seed=seed)
-    summary = open_gallery(gallery).train(recipe=recipe, resume=resume, **changes)
+        summary = open_gallery(gallery).train(recipe=recipe, resume=resume, **changes)
     summary["report"] = str(write_report(gallery))
     show(summary if as_json else {name: value for name, value in summary.items() if name != "losses"}, as_json)
 

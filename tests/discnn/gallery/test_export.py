@@ -60,3 +60,10 @@ def test_an_export_overwrites_nothing_and_a_failed_one_leaves_nothing(shop, tmp_
     with pytest.raises(InputError, match="damaged"):
         shop.export(tmp_path / "out")
     assert contents(tmp_path / "taken") == before and {one.name for one in tmp_path.iterdir()} == {"shop", "taken"}
+
+
+def test_no_paths_leaves_only_the_names_of_files(blank, tmp_path, command):
+    blank.add(photograph_folder(tmp_path / "secret", range(2), [0]))
+    assert command("export", blank.folder, "--out", tmp_path / "out", "--no-paths")[0] == 0
+    assert [one.source for one in Gallery(tmp_path / "out").views()] == ["0.png"] * 2
+    assert b"secret" not in (tmp_path / "out/gallery.sqlite").read_bytes()

@@ -78,7 +78,7 @@ def near_copy(file):
     return image
 
 
-def test_the_evaluation_page_shows_each_mistake_and_its_commands_work(gallery, toys, tmp_path, monkeypatch, command):
+def test_the_evaluation_page_shows_each_mistake(gallery, toys, tmp_path, monkeypatch):
     gallery.add(near_copy(toys / "red/red1/0.png"), object=MARKUP)
     cases = [("red0", "red0", 0.9), *[(MARKUP, "green1", 0.8)] * 3, ("red2", "red3", 0.2), ("green0", "green0", 0.1)]
     cases += [("stranger", "green2", 0.7), ("stranger", "green3", 0.3)]
@@ -93,13 +93,12 @@ def test_the_evaluation_page_shows_each_mistake_and_its_commands_work(gallery, t
     assert f"{MARKUP} taken for green1 In 3 of 3 photographs" in text(worst) and "red2 taken for red3" in text(second)
     assert re.findall(r'#view(\d+)"', worst) == [str(gallery.views(name)[0].id) for name in ("green1", MARKUP)]
     assert "stranger taken for green2" in text(part(page, "unknown")) and "green3" not in part(page, "unknown")
-    assert "--object stranger" in part(page, "unknown") and "refused." in second and "refused." not in worst
+    assert "refused." in second and "refused." not in worst
     assert MARKUP in text(part(page, "duplicates")) and "similarity 1.00" in part(page, "duplicates")
     assert "as it is now 66.7% 20.0% 50.0%" in text(part(page, "precision"))
 
-    commands = [shlex.split(unescape(one)) for one in re.findall(r'"command">(.*)</pre>', part(page, "views"))]
-    assert [words[-1] for words in commands] == [MARKUP, "red2", "green0"]
-    assert command(*commands[0][1:])[0] == 0 and len(gallery.views(MARKUP)) == 2
+    assert list(map(unescape, re.findall(r"<h3>(.*)</h3>", part(page, "views")))) == [MARKUP, "red2", "green0"]
+    assert "gallery add" not in html  # they are all one picture, so none is left to check advice on
 
 
 def test_the_page_offers_a_calibration_only_if_it_works_and_gives_what_the_page_says(tmp_path, command):
