@@ -33,13 +33,17 @@ def product(seed):
     return pixels
 
 
+def studio_view(seed):
+    return np.pad(product(seed), [(10, 10), (10, 10), (0, 0)], constant_values=255)
+
+
 def shelf(seeds):
-    """A photograph of up to six products, and their boxes."""
-    pixels, boxes = wall(200, 140, seed=9), []
+    """A photograph of up to six products, and their boxes. It is small, as the tiny model's tiles are."""
+    pixels, boxes = cv2.resize(wall(200, 140, seed=9), (100, 70), interpolation=cv2.INTER_AREA), []
     for place, seed in enumerate(seeds):
-        left, top = 10 + 66 * (place % 3), 12 + 68 * (place // 3)
-        pixels[top : top + 48, left : left + 48] = cv2.resize(product(seed), (48, 48), interpolation=cv2.INTER_AREA)
-        boxes.append([left, top, left + 48, top + 48])
+        left, top = 7 + 31 * (place % 3), 8 + 32 * (place // 3)
+        pixels[top : top + 18, left : left + 18] = cv2.resize(product(seed), (18, 18), interpolation=cv2.INTER_AREA)
+        boxes.append([left, top, left + 18, top + 18])
     return pixels, np.array(boxes)
 
 
@@ -57,7 +61,7 @@ def well_trained(folder):
     """A gallery of the products p0 to p2."""
     gallery = new_gallery(folder / "shop")
     for seed in range(3):
-        gallery.add(product(seed), f"p{seed}")
+        gallery.add(studio_view(seed), f"p{seed}")
     with mock.patch.object(SceneMaker, "wide", easy_scene):
         gallery.train(steps=120, close_scenes=45, wide_scenes=120, lr=0.01, device="cpu")
     return gallery
