@@ -85,9 +85,9 @@ def test_a_renamed_object_stays_trained_and_a_merged_one_is_listed_for_training(
     assert f"2 of the objects came or changed since. Run: discnn gallery train '{gallery.folder}'" in said
 
 
-def test_an_export_detects_the_same_without_torch_and_says_what_training_needs(gallery, tmp_path, command):
+def test_an_export_detects_the_same_without_torch_and_says_what_training_needs(gallery, tmp_path):
     save(photograph := tmp_path / "shelf.png", shelf(SEEDS)[0])
-    assert command("export", gallery.folder, "--out", out := tmp_path / "out")[0] == 0
+    gallery.export(out := tmp_path / "out")
     then_train = BARE.replace(
         "cli.main()", "try: cli.main()\nfinally: sys.argv[1:] = 'gallery', 'train', '.'; cli.main()"
     )
