@@ -4,7 +4,7 @@ import os
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -132,7 +132,7 @@ class _Backbones:
         model, layers, size = _BACKBONES[name]
         return self._new.setdefault(name, choice.as_onnx(choice.choose(model), layers, size))
 
-    def encode(self, title: str, name: str, scenes: list[Callable[[int], Scene]], cells: int) -> SceneSet:
+    def encode(self, title: str, name: str, scenes: Sequence[Callable[[int], Scene]], cells: int) -> SceneSet:
         """Each of ``scenes`` is drawn at the model's size."""
         file = self._file(name)
         encoder = cache(partial(OnnxEncoder, file))

@@ -55,7 +55,7 @@ def write_report(folder: Path) -> Path:
     with full_install("The report"):
         from eval.gallery import training_page
 
-    return training_page.write_report(open_gallery(folder))
+    return training_page.write_report(folder)
 
 
 def _changes(assignments: list[str], **flags: object) -> dict[str, Any]:

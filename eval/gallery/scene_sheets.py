@@ -88,7 +88,7 @@ def square(scene: Scene) -> tiles.Photograph:
 
 
 def _labelled(scene: Scene, names: dict[int, str]) -> dict[str, Any]:
-    labels, boxes = scene.labels(_LABELS_A_SIDE), []
+    labels, boxes = scene.labels(_LABELS_A_SIDE), list[dict[str, Any]]()
     for row in np.unique(labels.instance[labels.instance >= 0]):
         one = scene.instances[row]
         left, top, right, bottom = (100 * np.divide(one.box, np.tile(scene.size, 2))).round(1).tolist()

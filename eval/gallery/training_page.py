@@ -33,14 +33,14 @@ _LOSSES = {
 }
 
 
-def write_report(gallery: Gallery) -> Path:
+def write_report(folder: Path) -> Path:
     """Test the gallery as it is now, and write the page into its folder ``training``."""
-    folder, recognizer = shlex.quote(str(gallery.folder)), Recognizer()
+    gallery, recognizer, typed = Gallery(folder, create=False), Recognizer(), shlex.quote(str(folder))
     with transaction(gallery.folder) as store:
         if not ((heads := recognizer.heads(store)) and heads.objects):
             raise InputError(
-                f"{gallery.folder} has no trained objects to report on. To train it: discnn gallery train {folder}\n"
-                f"To score it on photographs: discnn evaluate {folder} PHOTOS --out scores.html"
+                f"{folder} is a gallery with no trained objects. To train it: discnn gallery train {typed}\n"
+                f"To score it on photographs: discnn evaluate {typed} PHOTOS --out scores.html"
             )
         metrics, changed = training_records.read_metrics(store), training_records.changed_objects(store)
         used = metrics["settings"] if metrics else {}
@@ -59,7 +59,7 @@ def write_report(gallery: Gallery) -> Path:
         page := gallery.folder / training_records.FOLDER / training_records.REPORT,
         "gallery_training.html",
         name=gallery.folder.name,
-        folder=folder,
+        folder=shlex.quote(str(gallery.folder)),
         metrics=metrics,
         used=used,
         lost_backgrounds=bool(path) and not backgrounds,
