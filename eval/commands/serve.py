@@ -14,8 +14,13 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that clients use, such as a proxy's. Repeatable.")
     ] = None,
+    edit: Annotated[bool, Option("--edit", help="Let the page correct the catalogue, and start training.")] = False,
+    token: Annotated[
+        str | None,
+        Option(envvar="DISCNN_TOKEN", help="What editors must give. Default: a new one, if open to a network."),
+    ] = None,
 ) -> None:
-    """Serve identify over HTTP, with a page for the browser."""
+    """Serve identify and detect over HTTP, with a page for the browser."""
     from discnn.gallery.server import serve
 
-    serve(open_gallery(gallery), host, port, allow_host or ())
+    serve(open_gallery(gallery), host, port, allow_host or (), edit=edit, token=token)

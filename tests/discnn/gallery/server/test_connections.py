@@ -3,14 +3,15 @@
 import select
 import socket
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
-import httpx2
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from discnn.gallery import connections, server
+from discnn.gallery import server
+from discnn.gallery.server import connections
+from tests.discnn.gallery.server.served import Running
 
 UPLOAD = (
     b"POST /identify HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=b\r\n"
@@ -54,33 +55,6 @@ def test_an_application_that_mounts_it_decides_for_itself(blank):
     assert TestClient(app).get("/shop/health", headers=headers).status_code == 200
 
 
-class Running(ExitStack):
-    """A real server in a thread. Leaving it is Ctrl+C, with the clients still connected."""
-
-    def __init__(self, gallery):
-        super().__init__()
-        listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self._address = listener.getsockname()
-        self._server = connections.http_server(server.create_app(gallery), "127.0.0.1", [])
-        self._thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
-        self._thread.start()
-
-    def client(self, sent):
-        client = self.enter_context(socket.create_connection(self._address, 30))
-        client.sendall(sent)
-        return client
-
-    def health(self):
-        return httpx2.get(f"http://127.0.0.1:{self._address[1]}/health", trust_env=False, timeout=30).status_code
-
-    def __exit__(self, *error):
-        self._server.should_exit = True
-        self._thread.join(30)
-        has_stopped = not self._thread.is_alive()
-        super().__exit__(*error)
-        assert has_stopped
-
-
 def said_before_closing(client):
     said = b""
     with suppress(ConnectionError):
@@ -89,13 +63,8 @@ def said_before_closing(client):
     return said
 
 
-def wait(monkeypatch, seconds):
-    monkeypatch.setattr(connections, "IDLE_SECONDS", seconds)
-    monkeypatch.setattr(server, "IDLE_SECONDS", seconds)
-
-
 def test_silent_stalled_and_trickling_clients_are_dropped(blank, monkeypatch):
-    wait(monkeypatch, 0.3)
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.3)
     with Running(blank) as running:
         silent, stalled = running.client(b""), running.client(UPLOAD)
         for start in (b"GET / HTTP/1.1\r\nX: ", UPLOAD, UPLOAD.replace(b"/identify", b"/health")):
@@ -108,7 +77,7 @@ def test_silent_stalled_and_trickling_clients_are_dropped(blank, monkeypatch):
 
 
 def test_idle_connections_make_room_and_uploads_are_bounded_and_do_not_hold_up_the_end(blank, monkeypatch, capfd):
-    wait(monkeypatch, 600)
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 600)
     monkeypatch.setattr(connections, "MOST_CONNECTIONS", 4)
     monkeypatch.setattr(connections, "_SECONDS_TO_FINISH", 0.1)
     with Running(blank) as running:

@@ -1,7 +1,6 @@
 """One real server answers all these tests: ``discnn serve`` on an export, with only the packages that it lists."""
 
 import io
-import os
 import re
 import shutil
 import socket
@@ -18,16 +17,18 @@ from fastapi.testclient import TestClient
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
-from scipy.spatial.transform import Rotation
 
 import cli
 from discnn.gallery import server
+from discnn.gallery.answers import Detection
 from discnn.gallery.api import Gallery
+from discnn.gallery.server import uploads
 from discnn.gallery.storage import transaction
+from tests.discnn.gallery.server.served import MARKUP, encoded
+from tests.discnn.gallery.shelves import scene, stand_in
+from tests.discnn.gallery.shop import photograph
 from tests.toys import contents
 
-MARKUP = "<img src=x onerror=\"document.title='ran'\"> & </script> mjölk"
 ONLY_THESE_PACKAGES = """
 import sys
 from importlib.machinery import PathFinder
@@ -59,6 +60,7 @@ def exported(trained, toys, tmp_path_factory):
     gallery = Gallery(folder / "gallery", trained.folder)
     for name, toy in {MARKUP: "red/red0", "green": "green/green0", "blue": "blue/blue0"}.items():
         gallery.add(toys / toy / "0.png", object=name)
+    gallery.train(steps=30, close_scenes=40, wide_scenes=16)
     gallery.export(folder / "export")
     return folder / "export"
 
@@ -68,23 +70,19 @@ def client(exported):
     absent = not_installed_by((exported / "requirements.txt").read_text().split())
     assert "torch" in absent
     arguments = [sys.executable, "-c", ONLY_THESE_PACKAGES.format(absent=absent), "serve", exported, "--port", "0"]
-    arguments += ["--allow-host", "shop.example"]
+    arguments += ["--allow-host", "shop.example", "--edit"]
     with subprocess.Popen(arguments, cwd=Path(cli.__file__).parent, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = ""
-            while not (address := re.search(r"Serving .* at (http://\S+)", said)):
+            while not (address := re.search(r"To edit, open (http://\S+)#token=(\w+)", said)):
                 said += (line := process.stderr.readline())
                 assert line, said
             with httpx2.Client(base_url=address[1], timeout=60, trust_env=False) as client:
+                client.as_editor = {"authorization": f"Bearer {address[2]}"}
                 yield client
         finally:
             process.terminate()
         assert "Traceback" not in (log := process.stderr.read()), log
-
-
-def encoded(image, format, **options):
-    image.save(file := io.BytesIO(), format, **options)
-    return file.getvalue()
 
 
 def test_uploads_get_the_answers_of_identify_and_change_nothing(client, exported, toys):
@@ -98,11 +96,66 @@ def test_uploads_get_the_answers_of_identify_and_change_nothing(client, exported
     assert contents(exported) == before
 
 
+def test_uploads_get_the_detections_of_detect(client, exported, tmp_path):
+    Image.fromarray(photograph(0)).save(path := tmp_path / "row.png")
+    got = client.post("/detect", files={"image": (path.name, path.read_bytes())}, data={"intrinsics": "90,90,48,48"})
+    [wanted] = Gallery(exported).detect(path, (90, 90, 48, 48))
+    for candidate in (candidate for one in wanted.detections for candidate in one.candidates):
+        candidate["source"] = "0.png"
+    assert wanted.intrinsics and got.json() == [wanted | {"path": "row.png"}]
+
+
+def test_detections_tell_no_paths(shop, monkeypatch):
+    found = {"box": [0, 0, 9, 9], "object": "p0", "known": True, "candidates": [{"source": "/secret/p0.png"}]}
+    stand_in(monkeypatch, lambda *_: [Detection(found)])
+    reply = TestClient(server.create_app(shop)).post("/detect", **file(encoded(NOISE)))
+    assert reply.json()[0]["detections"][0]["candidates"] == [{"source": "p0.png"}] and "/" not in reply.text
+
+
+def test_an_export_is_edited_with_the_printed_token_and_says_that_it_cannot_train(client, exported):
+    added = file(encoded(NOISE, "PNG")) | {"data": {"object": "noise", "new": True}}
+    assert client.post("/edit/views", **added).status_code == 401
+    assert client.post("/edit/views", **added, headers=client.as_editor).is_success and "noise" in Gallery(exported)
+    assert client.post("/edit/undo", headers=client.as_editor).is_success and "noise" not in Gallery(exported)
+    refusal = client.post("/edit/training", headers=client.as_editor)
+    assert refusal.status_code == 501 and "needs torch" in refusal.text
+
+
+def test_an_untrained_gallery_names_the_command_and_no_path(shop):
+    refusal = TestClient(server.create_app(shop)).post("/detect", **file(encoded(NOISE, "PNG")))
+    assert refusal.status_code == 409 and refusal.json()["detail"].endswith("Run: discnn gallery train GALLERY")
+
+
+@pytest.mark.parametrize("format", ["JPEG", "TIFF", "HEIF"])
+def test_boxes_and_the_preview_are_both_upright(shop, monkeypatch, format):
+    stand_in(monkeypatch)
+    served, upright = TestClient(server.create_app(shop)), scene([("p0", (20, 30, 60, 100))])
+    (exif := Image.Exif())[0x0112] = 6
+    upload = file(encoded(Image.fromarray(np.rot90(upright)), format, exif=exif.tobytes()))
+    [found] = served.post("/detect?intrinsics=300,300,160,100", **upload).json()
+    assert found["size"] == [320, 200] and found["counts"] == {"p0": 1} and found["intrinsics"] == [300, 300, 160, 100]
+    assert found["detections"][0]["box"] == pytest.approx([20, 30, 60, 100], abs=2)
+    preview = Image.open(io.BytesIO(served.post("/preview", **upload).content))
+    assert preview.format == "JPEG" and np.abs(np.asarray(preview, float) - upright).mean() < 8
+
+
+@pytest.mark.parametrize("route", ["/identify", "/detect"])
+def test_intrinsics_are_numbers_and_never_a_file_of_the_server(shop, monkeypatch, tmp_path, route):
+    stand_in(monkeypatch)
+    (lens := tmp_path / "camera.json").write_text('{"K": [60, 0, 32, 0, 60, 32, 0, 0, 1]}')
+    served, upload = TestClient(server.create_app(shop)), file(encoded(NOISE, "PNG"))
+    for good in ("60, 60, 32, 32", "[[60, 0, 32], [0, 60, 32], [0, 0, 1]]"):
+        assert served.post(route, **upload, data={"intrinsics": good}).status_code == 200
+    for bad in (str(lens), "1,2,3", "nan,1,1,1", "-60,60,32,32", "0.9,0.9,0.5,0.5"):
+        refusal = served.post(route, **upload, data={"intrinsics": bad})
+        assert refusal.status_code == 422 and "intrinsics" in refusal.text and "/" not in refusal.text
+
+
 def test_a_phones_upload_is_turned_upright_whatever_its_name(client, toys):
     upright = Image.open(toys / "green/green0/1.png")
     (exif := Image.Exif())[0x0112] = 6
-    uploads = encoded(upright, "PNG"), encoded(upright.rotate(90), "WEBP", lossless=True, exif=exif)
-    first, second = client.post("/identify", files=[("image", ("blob", data)) for data in uploads]).json()
+    sent = encoded(upright, "PNG"), encoded(upright.rotate(90), "WEBP", lossless=True, exif=exif)
+    first, second = client.post("/identify", files=[("image", ("blob", data)) for data in sent]).json()
     assert first == second
 
 
@@ -138,7 +191,7 @@ BAD_UPLOADS = {
     "empty": (lambda: file(b""), 415, "shot.jpg (not an image)"),
     "cut short": (lambda: file(encoded(NOISE, "JPEG")[:1500]), 415, "truncated"),
     "a format for printers": (lambda: file(encoded(NOISE, "EPS")), 415, "it is EPS"),
-    "too many bytes": (lambda: file(bytes(server.MOST_BYTES)), 413, "32 MB"),
+    "too many bytes": (lambda: file(bytes(uploads.MOST_BYTES)), 413, "32 MB"),
     "too many undeclared bytes": (lambda: FORM | {"content": streamed(33)}, 413, "32 MB"),
     "too many pixels": (lambda: file(encoded(Image.new("1", (9000, 8000)), "PNG")), 413, "9000 x 8000"),
     "too long a side": (lambda: file(encoded(Image.new("1", (1, 70_000)), "PNG")), 413, "65,535 a side"),
@@ -157,7 +210,7 @@ def test_a_bad_upload_is_refused_with_its_cause_and_the_server_lives_on(client, 
     request, status, cause = BAD_UPLOADS[case]
     refusal = client.post("/identify", **request())
     assert refusal.status_code == status and cause in str(refusal.json()["detail"])
-    assert "upload.png" not in refusal.text
+    assert "upload-" not in refusal.text
     assert client.post("/identify", **file(encoded(NOISE, "PNG"))).status_code == 200
 
 
@@ -195,7 +248,7 @@ def test_only_the_log_tells_where_a_broken_gallery_is(shop, caplog, lost):
     for path in shop.folder.glob(lost):
         path.unlink()
     replies = [served.post("/identify", **file(encoded(NOISE, "PNG")))]
-    replies += [served.get(route) for route in ("/", "/health", "/objects", "/views/1")]
+    replies += [served.get(route) for route in ("/", "/about", "/health", "/objects", "/views/1")]
     assert replies[0].status_code == 503 and str(shop.folder) in caplog.text
     assert not any(shop.folder.parent.name in reply.text for reply in replies)
 
@@ -211,50 +264,6 @@ def test_a_taken_port_a_wrong_folder_and_missing_packages_are_explained(command,
     code, _, err = command("serve", tmp_path / "typo")
     assert code == 2 and "is not a gallery" in err and not (tmp_path / "typo").exists()
     monkeypatch.delitem(sys.modules, server.__name__)
-    monkeypatch.delitem(sys.modules, "discnn.gallery.connections")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     code, _, err = command("serve", exported)
     assert code == 2 and "pip install fastapi uvicorn python-multipart" in err
-
-
-def drop(page, name, data):
-    carried = page.evaluate_handle(
-        """([name, bytes]) => {
-            const carried = new DataTransfer();
-            carried.items.add(new File([new Uint8Array(bytes)], name));
-            return carried;
-        }""",
-        [name, list(data)],
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": carried})
-
-
-def test_a_dropped_photograph_shows_its_answer_in_chromium(client, toys):
-    if not (chromium := os.environ.get("DISCNN_TEST_CHROMIUM") or shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH, and DISCNN_TEST_CHROMIUM is not set")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(str(client.base_url))
-        expect(page.locator("#about")).to_contain_text("3 objects")
-
-        drop(page, "<b>toy</b>.png", (toys / "red/red0/0.png").read_bytes())
-        expect(page.locator("#name")).to_have_text(MARKUP)
-        expect(page.locator("#photograph")).to_contain_text("<b>toy</b>.png")
-        expect(page.locator("#best img")).to_have_js_property("naturalWidth", 24)
-        assert page.locator("#answer img").count() == 4 and "ran" not in page.title()
-
-        drop(page, "notes.txt", b"no picture")
-        expect(page.locator("#status")).to_contain_text("notes.txt (not an image)")
-        expect(page.locator("#answer")).to_be_hidden()
-
-        page.set_input_files("#camera", toys / "green/green0/0.png")
-        expect(page.locator("#name")).to_have_text("green")
-
-        turn = Rotation.random(random_state=0)
-        drawn = "q => axes(q).map(line => [line.getAttribute('stroke'), line.getAttribute('d')])"
-        lines = dict(page.evaluate(drawn, np.roll(turn.as_quat(), 1).tolist()))
-        tips = [lines[colour].split("l")[1].split() for colour in page.evaluate("AXES")]
-        assert np.array(tips, float) == pytest.approx(36 * turn.apply(np.eye(3))[:, :2])
-        assert not errors

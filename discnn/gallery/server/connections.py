@@ -33,7 +33,7 @@ class OwnSiteOnly:
     """
 
     def __init__(self, app: ASGIApp, host: str, allowed_hosts: Iterable[str]) -> None:
-        self._app, self._allowed = app, set(filter(None, map(_host_name, allowed_hosts)))
+        self._app, self._allowed = app, set(filter(None, map(host_name, allowed_hosts)))
         machine = socket.gethostname().lower()
         self._own = {"localhost", host.lower() or "localhost", machine}
         self._own |= {machine.split(".")[0] + domain for domain in _PRIVATE_DOMAINS}
@@ -44,17 +44,17 @@ class OwnSiteOnly:
 
     def _refusal(self, headers: Headers) -> str | None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")  # only a browser must send a host
-        if (name := _host_name(host)) not in self._own | self._allowed and not _is_ip_address(name):
+        if (name := host_name(host)) not in self._own | self._allowed and not _is_ip_address(name):
             return f"This server is not '{host}'. If that is its name or its proxy's, start it with --allow-host."
         # A proxy may have replaced the host. The browser still tells whether the page is this server's own.
         if origin is None or origin.partition("://")[2] == host or headers.get("sec-fetch-site") == "same-origin":
             return None
-        if _host_name(origin) not in self._allowed:
+        if host_name(origin) not in self._allowed:
             return f"A page at '{origin}' may not use this server. If that is its proxy, start it with --allow-host."
         return None
 
 
-def _host_name(address: str) -> str:
+def host_name(address: str) -> str:
     """Of a name, a name and port, or a URL. It is empty if the address is malformed."""
     try:
         return (urlsplit(address if "://" in address else f"//{address}").hostname or "").rstrip(".")
