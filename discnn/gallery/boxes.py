@@ -133,7 +133,7 @@ def overlaps(box: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def elected(cast: Boxes, cell: float) -> Boxes:
     """Non-maximum suppression that averages the votes for one box. A box that few cells vote for scores less."""
-    rest, found = cast.take(np.argsort(-cast.scores, kind="stable")), []
+    rest, found = cast.take(np.argsort(-cast.scores, kind="stable")), list[tuple]()
     while len(rest.scores) and rest.scores[0] >= LEAST_SCORE and len(found) < _MOST_BOXES:
         box = rest.corners[0]
         for _ in range(2):

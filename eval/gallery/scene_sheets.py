@@ -10,7 +10,7 @@ import numpy as np
 from discnn.config.heads import HeadSettings
 from discnn.data.synthetic_scenes.canvas import BACKGROUND, IGNORED, UNKNOWN, Scene
 from discnn.data.synthetic_scenes.maker import SceneMaker
-from discnn.data.synthetic_scenes.subjects import Subject, _cutout
+from discnn.data.synthetic_scenes.subjects import Subject, cutout_of
 from discnn.gallery.cast import scene_maker
 from discnn.gallery.storage import transaction
 from eval.gallery import tiles
@@ -57,7 +57,7 @@ def _cutouts_of(subject: Subject, most: int) -> list[dict[str, Any]]:
         rng = np.random.default_rng(0)
         found.append((subject.look(rng, 0).draw(rng, _CUTOUT_SIDE, 0).pixels, _HOW["mesh"]))
     for read in spread(subject.views, most - len(found)):
-        cutout = _cutout(read)
+        cutout = cutout_of(read)
         is_masked = cutout.kind == "cutout" and read().mask is not None
         found.append((cutout.pixels, "mask" if is_masked else _HOW[cutout.kind]))
     return [{"object": subject.name, "how": how, "picture": _on_chequers(pixels)} for pixels, how in found]

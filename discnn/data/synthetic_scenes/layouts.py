@@ -65,7 +65,7 @@ class Layouts:
         return self._around(main, look, np.full(2, max(size, 4)), 0.05, False)
 
     def _look(self) -> Look:
-        return self._cast[self._rng.integers(len(self._cast))].look(self._rng)
+        return self._cast[int(self._rng.integers(len(self._cast)))].look(self._rng)
 
     def _drawn(self, look: Look, side: float) -> Layer:
         rng, upright = self._rng, _UPRIGHT[look.kind]

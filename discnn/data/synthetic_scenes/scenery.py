@@ -21,7 +21,7 @@ class Scenery:
     def background(self, rng: np.random.Generator, size: np.ndarray) -> np.ndarray:
         if not (len(self._photographs) and rng.random() < _SHARE_OF_PHOTOGRAPHS):
             return _dead_leaves(rng, size)
-        photograph = self._photographs[rng.integers(len(self._photographs))]
+        photograph = self._photographs[int(rng.integers(len(self._photographs)))]
         centre = rng.uniform(0.3, 0.7, 2) * photograph.shape[1::-1]
         zoom = rng.uniform(0.8, 1.8) * size.max() / min(photograph.shape[:2])
         matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(-180, 180) * rng.random() ** 2, zoom)
@@ -56,7 +56,8 @@ def hand(rng: np.random.Generator, side: float) -> Layer:
     start = 0.5 - 0.4 * np.array([np.cos(towards), np.sin(towards)])
     for angle in rng.normal(towards, 0.35, rng.integers(1, 5)):
         ends = side * np.array([start, start + rng.uniform(0.4, 0.8) * np.array([np.cos(angle), np.sin(angle)])])
-        cv2.line(alpha, *ends.astype(int).tolist(), 255, max(1, int(side * rng.uniform(0.06, 0.2))), cv2.LINE_AA)
+        first, last = ends.astype(int).tolist()
+        cv2.line(alpha, first, last, 255, max(1, int(side * rng.uniform(0.06, 0.2))), cv2.LINE_AA)
     colour = _SKIN * rng.uniform(0.4, 1.15) + rng.normal(0, 8, 3) if rng.random() < 0.6 else _dull(rng, 40)
     return tight(Layer(np.dstack([shaded(rng, colour.astype(np.float32), _inflated(rng, alpha)), alpha])))
 
@@ -68,7 +69,8 @@ def ledge(rng: np.random.Generator, width: int, height: float) -> Layer:
     pixels = cv2.resize(bands, (width, height), interpolation=cv2.INTER_NEAREST)
     for left in rng.uniform(0, width, rng.integers(1 + width // (3 * height))):
         corners = np.array([[left, 0.1 * height], [left + rng.uniform(1, 2.5) * height, 0.9 * height]])
-        cv2.rectangle(pixels, *corners.astype(int).tolist(), (_dull(rng, 30) / 3 + 170).tolist(), cv2.FILLED)
+        first, last = corners.astype(int).tolist()
+        cv2.rectangle(pixels, first, last, (_dull(rng, 30) / 3 + 170).tolist(), cv2.FILLED)
         _write(rng, pixels, np.array([left, 0.7 * height]), height / 3)
     return Layer(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA))
 
@@ -118,7 +120,9 @@ def _dead_leaves(rng: np.random.Generator, size: np.ndarray) -> np.ndarray:
         elif kind < 0.35:
             _write(rng, pixels, at, 1.5 * radius)
         elif kind < 0.42:
-            cv2.line(pixels, *np.array([at, rng.random(2) * size]).astype(int).tolist(), colour, 2, cv2.LINE_AA)
+            cv2.line(
+                pixels, at.astype(int).tolist(), (rng.random(2) * size).astype(int).tolist(), colour, 2, cv2.LINE_AA
+            )
         else:
             cv2.fillConvexPoly(pixels, cv2.boxPoints(box).astype(np.int32), colour, cv2.LINE_AA)
     light = cv2.resize(np.exp(rng.normal(-0.25, 0.3, (6, 6, 1))).astype(np.float32).repeat(3, axis=2), size.tolist())

@@ -10,7 +10,7 @@ import numpy as np
 from discnn.data.synthetic_scenes.canvas import UNKNOWN, Layer, tight
 from discnn.data.synthetic_scenes.light import hue_turned, shaded, unevenly_lit
 from discnn.data.synthetic_views.composing import place
-from pairs.images import Picture
+from pairs.images import Picture, border
 from pairs.mesh.mesh import Mesh
 from pairs.mesh.rasteriser import render
 from pairs.outline import is_cropped, main_object, outline
@@ -18,7 +18,8 @@ from pairs.outline import is_cropped, main_object, outline
 # A cutout has a known outline, a crop is all object, and a photograph has its object somewhere near the middle.
 Kind = Literal["mesh", "cutout", "crop", "photograph"]
 _LONGEST_SIDE, _SMALLEST_PHOTOGRAPH = 320, 256
-_KEPT_VIEWS = 1024
+_KEPT_VIEWS = 512
+_LEAST_FILLED = 0.4  # an image that was cropped to its object is mostly object, so a smaller outline is of its print
 _TILT = {"cutout": 55.0, "crop": 25.0, "photograph": 25.0}  # degrees, at most
 _LEAST_CHANGE, _LEAST_CHANGED = 30, 0.08  # in grey levels, and as a share of a look-alike's pixels
 
@@ -31,12 +32,14 @@ class Cutout(NamedTuple):
 
 
 @lru_cache(_KEPT_VIEWS)
-def _cutout(read: Callable[[], Picture]) -> Cutout:
+def cutout_of(read: Callable[[], Picture]) -> Cutout:
     picture = read()
     scale = min(1, _LONGEST_SIDE / max(picture.pixels.shape[:2]))
     size = np.rint(scale * np.array(picture.pixels.shape[1::-1])).clip(1).astype(int).tolist()
     pixels = cv2.resize(picture.pixels, size, interpolation=cv2.INTER_AREA)
     inside = outline(pixels, picture.mask).view(np.uint8)
+    if picture.mask is None and is_cropped(picture.pixels) and inside.mean() < _LEAST_FILLED and _is_tinted(pixels):
+        inside = np.ones_like(inside)
     if not inside.all():
         # The outline's outermost pixels are part backdrop, and their halo would give the object away.
         eroded = cv2.erode(inside, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
@@ -44,6 +47,11 @@ def _cutout(read: Callable[[], Picture]) -> Cutout:
     if picture.box or is_cropped(picture.pixels) or max(size) < _SMALLEST_PHOTOGRAPH:
         return Cutout(np.dstack([pixels, 255 * inside]), "crop")
     return Cutout(np.dstack([pixels, 255 * main_object(pixels).view(np.uint8)]), "photograph")
+
+
+def _is_tinted(pixels: np.ndarray) -> bool:
+    """Whether the border has a colour, and so is not a studio's white, grey or black."""
+    return bool(np.ptp(np.median(border(pixels), axis=0)) > _LEAST_CHANGE)
 
 
 class Look(NamedTuple):
@@ -72,7 +80,7 @@ class Subject(NamedTuple):
         if (mesh := self.mesh) and (index % 2 == 0 or not self.views):
             return Look("mesh", lambda *how: _rendered(mesh, *how)._replace(object=self.number))
         index = index // (2 if mesh else 1) % len(self.views)
-        cutout = _cutout(self.views[index])
+        cutout = cutout_of(self.views[index])
 
         def draw(rng: np.random.Generator, side: float, roll: float) -> Layer:
             layer = tight(_warped(rng, cutout, index, side, _TILT[cutout.kind], roll))
@@ -134,7 +142,7 @@ def _framed(rng: np.random.Generator, cutout: Cutout, index: int, side: int) -> 
     pixels = cutout.pixels
     centre = rng.normal(0.5, 0.04, 2) * pixels.shape[1::-1]
     matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 10), rng.uniform(0.9, 1.4) * side / len(pixels))
-    matrix[:, 2] += side / 2 - centre
+    matrix[:, 2] = matrix[:, 2] + (side / 2 - centre)
     places = _places(pixels, cv2.boundingRect(pixels[..., 3].copy()), index)
     pixels, places = (
         cv2.warpAffine(one, matrix, (side, side), borderMode=cv2.BORDER_REFLECT) for one in (pixels, places)

@@ -183,3 +183,10 @@ def test_too_little_disk_is_refused_at_the_first_scene(encode, tmp_path, monkeyp
     with pytest.raises(InputError, match=r"1,000 scenes need .* DISCNN_CACHE"):
         encode(range(1000))
     assert len(list(tmp_path.rglob("*.npz"))) < 300
+
+
+@pytest.mark.parametrize(("body", "kind"), [((200, 30, 30), "crop"), ((255, 255, 255), "cutout")])
+def test_a_tight_crop_of_a_plain_product_keeps_its_body(body, kind):
+    pixels = np.full((200, 80, 3), body, np.uint8)
+    pixels[80:120, 20:60] = 20, 20, 120
+    assert subjects.cutout_of(lambda: Picture(pixels)).kind == kind
