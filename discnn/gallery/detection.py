@@ -21,7 +21,7 @@ from pairs.images import Picture
 LONGEST_SIDE = 2688  # no detail beyond this is used, so a larger photograph can be scaled down as it is read
 _CANDIDATES = 3
 _SURE_SHARE = 0.9  # a mesh that the detector names so surely goes straight to the pose head, which checks the name
-_WORTH_A_POSE = 0.3
+_WORTH_A_POSE, _NAME_WEIGHT = 0.3, 0.2
 _CLUTTERED, _COMPARABLE = 0.1, 0.4  # shares: of the patches that show other objects, and of the largest box's area
 
 
@@ -89,9 +89,11 @@ def _described(
         answer = recognizer.answer(store, ranking(_CANDIDATES, None), _CANDIDATES)
     surface, named = heads.surface(store, answer.object), max(answer.confidence, shares.get(answer.object, 0))
     if not surface or named < _WORTH_A_POSE:
-        doubt = {"known": False, "reason": "the box is doubtful"} if answer.known and score < SURE_BOX else {}
-        own = {"box": box.tolist(), "box_confidence": float(score)}
-        return Detection(own | answer | doubt, confidence=float(score * answer.confidence))
+        # A crop that is even a little like one of the objects is likelier to be an object at all.
+        sure = float((1 - _NAME_WEIGHT) * score + _NAME_WEIGHT * answer.confidence**0.3)
+        doubt = {"known": False, "reason": "the box is doubtful"} if answer.known and sure < SURE_BOX else {}
+        own = {"box": box.tolist(), "box_confidence": sure}
+        return Detection(own | answer | doubt, confidence=sure * answer.confidence)
     if not (located := locating.locate(store, recognizer, picture, surface, box, score)):
         return None
     found = Detection({"box": located.box.tolist(), "box_confidence": located.confidence} | answer)
