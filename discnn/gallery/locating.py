@@ -14,6 +14,7 @@ from discnn.models.patch_features import patch_features
 from pairs.images import Picture
 
 LEAST_CONFIDENCE = 0.03  # a detection that the pose head believes less is dropped
+_USUAL_AGREEMENT = 0.15  # stands in until a pose is refined, so that hopeless boxes need not be
 
 
 class Located(NamedTuple):
@@ -25,14 +26,14 @@ class Located(NamedTuple):
     pose_confidence: float
 
 
-def box_chance(score: float, fit: float) -> float:
+def box_chance(score: float, fit: float, agreement: float = _USUAL_AGREEMENT) -> float:
     """docs/meshes.md says what the weights of this and the next were fitted on."""
-    return float(expit(np.log(score) + 9 * fit - 4.2))
+    return float(expit(0.6 * np.log(score) + 9.3 * fit + 23 * agreement - 8.5))
 
 
-def pose_chance(fit: float, refined: poses.Refined) -> float:
+def pose_chance(refined: poses.Refined) -> float:
     """That the pose of a right detection is within a fifth of the diameter, by MSSD."""
-    return float(expit(0.5 * fit + 21 * refined.agreement - 5))
+    return float(expit(15 * refined.agreement - 1.4 * np.log(refined.uncertainty + 1e-3) - 7.1))
 
 
 def locate(
@@ -46,11 +47,13 @@ def locate(
     if box_chance(score, first.fit) < LEAST_CONFIDENCE:
         return None
     second = reader.second_look(picture.pixels, surface, first)[0]
-    if (confidence := box_chance(score, fit := (first.fit + second.fit) / 2)) < LEAST_CONFIDENCE:
+    if box_chance(score, fit := (first.fit + second.fit) / 2) < LEAST_CONFIDENCE:
         return None
     height, width = picture.pixels.shape[:2]
     intrinsics = picture.intrinsics or (max(width, height), max(width, height), (width - 1) / 2, (height - 1) / 2)
     mesh, rough = surface.viewpoints.mesh, surface.viewpoints.pose(second, intrinsics)
     refined = poses.refine(mesh, rough, picture._replace(intrinsics=intrinsics))
+    if (confidence := box_chance(score, fit, refined.agreement)) < LEAST_CONFIDENCE:
+        return None
     corners = poses.box(mesh, refined.pose, intrinsics).clip(0, [width, height] * 2)
-    return Located(corners, confidence, refined.pose, confidence * pose_chance(fit, refined))
+    return Located(corners, confidence, refined.pose, confidence * pose_chance(refined))
