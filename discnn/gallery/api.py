@@ -99,6 +99,7 @@ class Gallery:
         columns: Iterable[str] = (),
         encoding: str | None = None,
         replace: bool = False,
+        paths: bool = True,
     ) -> dict[str, Any]:
         """Add views, all or none.
 
@@ -115,6 +116,7 @@ class Gallery:
             columns: a manifest's own names for columns, such as ``["object=SKU"]``.
             encoding: that of a CSV file which is not Unicode, such as ``cp1252``.
             replace: the objects that ``source`` has views of lose their other views.
+            paths: if false, a file's views get only its name as their ``source``, which suits a temporary file.
 
         Returns:
             How many views were ``added``, were ``already_there``, ``replaced`` a stored one, or were ``removed`` with
@@ -126,7 +128,7 @@ class Gallery:
             one = one.folder if isinstance(one, Gallery) else one
             folder = Path(one).expanduser() if isinstance(one, str | Path) else self.folder
             if not is_gallery(folder) or folder.samefile(self.folder):
-                return Incoming(one, object, up, format, columns, encoding, symmetry)
+                return Incoming(one, object, up, format, columns, encoding, symmetry, paths)
             if object is not None or up or symmetry or format or columns or encoding:
                 raise InputError(f"{one} is a gallery, which is added as it is. Only --model and --replace apply.")
             return Copy(folder)

@@ -65,5 +65,5 @@ class Copy:
     def describe(self, store: Store) -> set[str]:
         """Give the objects their meshes and fields. Returns those whose fields changed."""
         for name, mesh in self._meshes.items():
-            store.set_object_part(name, "mesh", mesh)
+            store.set_mesh(name, mesh)
         return {name for name, fields in self._fields.items() if catalogue.update_fields(store, name, fields)}

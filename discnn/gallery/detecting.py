@@ -1,5 +1,6 @@
 """Running the detector over photographs and videos."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -12,6 +13,7 @@ from discnn.gallery.cameras import Cameras, GivenIntrinsics
 from discnn.gallery.frames import Frame, Images
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
+from pairs.errors import some
 from pairs.images import Picture
 from pairs.io.progress import warn
 from pairs.lens import Lens, Undistorted
@@ -43,6 +45,7 @@ class Detector:
     def __init__(self, store: Store, recognizer: Recognizer, cameras: Cameras) -> None:
         self._store, self._recognizer = store, recognizer
         self._may_warn = not cameras.is_declined
+        self._checked: set[str] = set()
 
     def __call__(self, frame: Frame) -> Detections:
         picture = Picture(frame.pixels)
@@ -60,9 +63,19 @@ class Detector:
                 "No pose is given without the camera's intrinsics. Pass --intrinsics FX,FY,CX,CY or a calibration "
                 "file, or give a manifest the columns fx, fy, cx and cy."
             )
+        if frame.lens:
+            self._warn_of_untrained({one.object for one in found if one.known and not one.pose})
         return Detections(
             frame.address, size=list(frame.size), **_camera(frame.lens), detections=found, counts=counts(found)
         )
+
+    def _warn_of_untrained(self, unposed: set[str]) -> None:
+        names, self._checked = sorted(unposed - self._checked), self._checked | unposed
+        if meshes := [name for name in names if self._store.object_part(name, "mesh")]:
+            warn(
+                f"No pose is given for {some(meshes)}: training has not seen the mesh as it is now. "
+                f"Run: discnn gallery train {shlex.quote(str(self._store.folder))}"
+            )
 
 
 def _camera(lens: Lens | None) -> dict[str, Any]:

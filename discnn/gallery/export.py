@@ -4,16 +4,20 @@ import errno
 import secrets
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
+import numpy as np
+
+from discnn.gallery.privacy import file_name, model_name
 from discnn.gallery.search import MOST_EXACT
 from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL_FILES, Store
 from pairs.errors import InputError
 
 REQUIREMENTS = (
     *("filelock", "joblib", "natsort", "numpy", "onnxruntime", "opencv-python-headless", "pandas", "pillow"),
-    *("openpyxl", "platformdirs", "pyyaml", "rich", "safetensors", "scipy", "threadpoolctl", "typer"),
+    *("platformdirs", "pyyaml", "rich", "safetensors", "scipy", "threadpoolctl", "typer"),
     *("fastapi", "jinja2", "pillow-heif", "python-multipart", "uvicorn"),  # to serve, write pages, and read HEIC
     *("motpy", "openpyxl", "pycocotools"),  # to follow objects through a video, for XLSX, and to score detections
 )
@@ -33,8 +37,8 @@ def export(store: Store, out: Path, paths: bool) -> None:
     partial = out.with_name(f".{out.name}.{secrets.token_hex(4)}.partial")
     partial.mkdir(parents=True)
     try:
-        _copy_records(store, partial, paths)
-        (partial / EMBEDDINGS).write_bytes(store.embeddings(check=True).data)
+        (partial / EMBEDDINGS).write_bytes((embeddings := _embeddings_in_use(store)).data)
+        _copy_records(store, partial, paths, zlib.crc32(embeddings.data))
         for name in filter(store.setting, MODEL_FILES):
             (partial / name).write_bytes(store.read_file(name))
         search = ["faiss-cpu"] if len(store.owners()) > MOST_EXACT else []
@@ -51,13 +55,22 @@ def export(store: Store, out: Path, paths: bool) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _copy_records(store: Store, folder: Path, paths: bool) -> None:
-    """Without the photographs of the calibration, and without what the last change removed."""
+def _embeddings_in_use(store: Store) -> np.ndarray:
+    """Those of removed views are blanked."""
+    embeddings = store.embeddings(check=True).copy()
+    embeddings[np.setdiff1d(np.arange(len(embeddings)), store.owners()[:, 0])] = 0
+    return embeddings
+
+
+def _copy_records(store: Store, folder: Path, paths: bool, checksum: int) -> None:
+    """Without the calibration's photographs, and what the last change removed. ``checksum`` is the embeddings'."""
     try:
         with closing(sqlite3.connect(folder / DATABASE)) as copy:
             store.back_up(copy)
+            own = Store(folder, copy)
+            own.set(EMBEDDINGS, own.setting(EMBEDDINGS) | {"checksum": checksum})
             if not paths:
-                _forget_paths(Store(folder, copy))
+                _forget_paths(own)
             tables = "select name from sqlite_master where name in ('photographs', 'journal')"
             copy.executescript("".join(f"delete from {name};" for (name,) in copy.execute(tables)) + "vacuum")
     except sqlite3.OperationalError as error:
@@ -65,9 +78,8 @@ def _copy_records(store: Store, folder: Path, paths: bool) -> None:
 
 
 def _forget_paths(store: Store) -> None:
-    """The gallery may have been made on any system, and a Windows path takes both kinds of slash."""
     for view in store.views():
-        store.update_view(view._replace(source=PureWindowsPath(view.source).name))
+        store.update_view(view._replace(source=file_name(view.source)))
     name, identity = (store.setting("model")[key] for key in ("name", "identity"))
-    if name != identity or PureWindowsPath(name).anchor:  # a run or a folder, and no published model
-        store.set("model", {"name": PureWindowsPath(name).name, "identity": PureWindowsPath(identity).name})
+    if name != identity or model_name(name, identity) != name:  # a run or a folder, and no published model
+        store.set("model", {"name": file_name(name), "identity": file_name(identity)})

@@ -14,6 +14,7 @@ import pandas as pd
 
 from discnn.gallery import catalogue, pixels, sources
 from discnn.gallery.names import Name, Names
+from discnn.gallery.privacy import file_name
 from discnn.gallery.sources import One, digest, printable
 from discnn.gallery.storage import Store, View
 from pairs.errors import InputError, some
@@ -59,6 +60,7 @@ class Incoming:
         columns: Iterable[str] = (),
         encoding: str | None = None,
         symmetry: str | None = None,
+        paths: bool = True,
     ) -> None:
         self.unread: set[str] = set()  # the sources of the rows that gave no picture
         self._picture: Picture | None = None
@@ -86,7 +88,7 @@ class Incoming:
         self._names = sources.names_of(self._table)
         if self._is_sheet:
             catalogue.check_names(self._names)
-        self._origins = [printable(origin) for origin in image_names(self._table)]
+        self._origins = [printable(origin if paths else file_name(origin)) for origin in image_names(self._table)]
         named_after = zip(self._names, column(self._table, "named_after"), strict=True)
         self._named_after = {name: Path(place) for name, place in named_after if isinstance(place, str)}
 
@@ -122,10 +124,13 @@ class Incoming:
 
     def describe(self, store: Store) -> set[str]:
         """After their views, give the objects all else that the source says. Returns those that it has updated."""
-        for row, mesh in self._meshes.items():
+        meshes = {self._objects[row]: mesh for row, mesh in self._meshes.items()}
+        for name, mesh in meshes.items():
             from discnn.gallery.meshes import packed
 
-            store.set_object_part(self._objects[row], "mesh", packed(mesh))
+            store.set_mesh(name, packed(mesh))
+            if len(files := {view.source for view in store.views(name) if is_mesh(view.source)}) > 1:
+                warn(f"'{name}' has the views of {len(files)} meshes. Training and poses use only {mesh.path}.")
         if not self._is_sheet:
             return set()
         stored, named = store.objects(), zip(self._objects, self._names, strict=True)

@@ -219,6 +219,12 @@ class Store(Files):
         if self._put_object_part(object, kind, data):
             self._count("changes")
 
+    def set_mesh(self, object: str, mesh: bytes) -> None:
+        """What was learned of another shape, or under another symmetry, would give wrong poses. So it goes."""
+        if self._put_object_part(object, "mesh", mesh):
+            self.forget_object_parts("prototypes", object)
+            self._count("changes")
+
     def _put_object_part(self, object: str, kind: str, data: bytes) -> bool:
         """Whether it had not that part already."""
         query = """insert into object_parts values (?, ?, ?, ?) on conflict (object, kind) do update
@@ -295,10 +301,11 @@ class Store(Files):
         self._count("changes")
 
     def remove_view(self, id: int) -> None:
-        """Its object stays, without what was learned from its views. A mesh goes with the last of its renders."""
+        """Its object stays, but is untrained if training saw this view. A mesh goes with the last of its renders."""
         view = self.view(id)
         self._run("delete from views where id = ?", [id])
-        self.forget_object_parts("prototypes", view.object)
+        if id <= (self.setting("heads") or {}).get("last_view", id):
+            self.forget_object_parts("prototypes", view.object)
         query = "select 1 from views where object = ? and source = ?"
         if is_mesh(view.source) and not self._first(query, [self._id(view.object), view.source]):
             self.forget_object_parts("mesh", view.object)

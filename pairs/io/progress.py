@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, an occasional line in a log file."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-_SECONDS_BETWEEN_LINES = 20
+EVERY_SECOND = "DISCNN_PROGRESS_EVERY_SECOND"  # set by a program that reads the lines, to show a bar of its own
+_SECONDS_BETWEEN_LINES = 1 if os.environ.get(EVERY_SECOND) else 20
 
 
 class Bar:

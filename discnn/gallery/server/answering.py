@@ -13,8 +13,8 @@ from starlette.datastructures import UploadFile
 from discnn.gallery import detection
 from discnn.gallery.api import MOST_CANDIDATES, Gallery
 from discnn.gallery.cameras import Cameras
+from discnn.gallery.privacy import without_sources
 from discnn.gallery.server import uploads
-from discnn.gallery.server.privacy import without_sources
 from discnn.gallery.server.uploads import Photograph
 from discnn.gallery.storage import transaction
 from pairs.errors import InputError

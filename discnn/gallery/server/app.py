@@ -11,9 +11,9 @@ from fastapi.responses import JSONResponse, Response
 
 from discnn.gallery.answers import SURE_BOX
 from discnn.gallery.api import Gallery
+from discnn.gallery.privacy import model_name
 from discnn.gallery.server import answering, editing, training
 from discnn.gallery.server.access import EditorsOnly
-from discnn.gallery.server.privacy import model_name
 from discnn.gallery.sources import printable
 from discnn.gallery.storage import transaction
 from pairs.errors import InputError

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from natsort import natsorted, ns
 
-from discnn.gallery.server.privacy import file_name
+from discnn.gallery.privacy import file_name
 from discnn.gallery.storage import DATABASE, Store, transaction
 
 

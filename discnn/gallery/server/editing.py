@@ -17,8 +17,8 @@ from discnn.gallery import sources
 from discnn.gallery.api import Gallery
 from discnn.gallery.catalogue import check_names
 from discnn.gallery.names import Name, Names
+from discnn.gallery.privacy import cause
 from discnn.gallery.server import browsing, uploads
-from discnn.gallery.server.privacy import cause
 from discnn.gallery.storage import Store, transaction
 from pairs.errors import InputError
 from pairs.images import clipped
@@ -116,7 +116,7 @@ def _add(gallery: Gallery, upload: UploadFile, addition: _Addition, box: list[fl
             picture = next(sources.pictures(row, "Reading"))[1] if cut else photograph.picture
             if (holders := store.holders(sources.digest(picture))) and name not in holders:
                 raise HTTPException(409, f"This picture is already a view of '{min(holders)}'. Remove it there first.")
-        added = gallery.add(row)
+        added = gallery.add(row, paths=False)
     return {"object": name, "is_new": bool(added["new_objects"]), "already_there": bool(added["already_there"])}
 
 

@@ -1,4 +1,4 @@
-"""Starting, watching and stopping a training. It runs in a child process, so that the server keeps answering."""
+"""Starting, watching and stopping a training. It is ``gallery train`` in a child process, so the server answers on."""
 
 import os
 import re
@@ -15,11 +15,13 @@ from fastapi import APIRouter, HTTPException
 
 from discnn.gallery.api import Gallery
 from discnn.gallery.heads import head_names
-from discnn.gallery.server.privacy import cause
+from discnn.gallery.privacy import cause
 from discnn.gallery.storage import transaction
-from pairs.io.progress import console
+from discnn.gallery.training_records import CONFIG, FOLDER
+from pairs.io.progress import EVERY_SECOND, console
 
-CHILD = ("-m", f"{__package__}.training_child")
+# By its path, since an application that mounts the server may have a module cli of its own.
+CHILD = (str(Path(__file__).parents[3] / "cli.py"), "gallery", "train")
 _PROGRESS = re.compile(r"(?P<stage>[\w ]+) (?P<done>\d+)/(?P<total>\d+), ")
 
 
@@ -37,23 +39,26 @@ class Training:
         self._is_stopping = False
 
     def start(self) -> None:
+        """With the settings of the gallery's last training, so that its backgrounds and photographs are kept."""
+        recipe = ["--recipe", str(last)] if (last := self._folder / FOLDER / CONFIG).is_file() else []
+        variables = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8", EVERY_SECOND: "1"}
         with self._lock:
             if self.status["state"] == "running":
                 raise HTTPException(409, "A training is already running.")
             process = subprocess.Popen(
-                [sys.executable, "-P", *CHILD, self._folder],
+                [sys.executable, "-P", *CHILD, self._folder, *recipe],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8"},
+                env=os.environ | variables,
             )
             self.status, self._is_stopping = {"state": "running"}, False
             self._running = process, threading.Thread(target=self._watch, args=[process], daemon=True)
             self._running[1].start()
 
     def stop(self) -> None:
-        """A kill leaves the gallery as it was, and the features that were computed stay in the cache."""
+        """A kill leaves the old heads or the new, and the features that were computed stay in the cache."""
         with self._lock:
             if self._running:
                 (process, watcher), self._running, self._is_stopping = self._running, None, True

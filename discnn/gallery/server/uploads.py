@@ -15,8 +15,8 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
 from discnn.gallery.pixels import LONGEST_SIDE
+from discnn.gallery.privacy import file_name
 from discnn.gallery.server import connections
-from discnn.gallery.server.privacy import file_name
 from pairs.errors import InputError
 from pairs.images import Picture, opened
 from pairs.media import is_image

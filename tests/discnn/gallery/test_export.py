@@ -8,7 +8,7 @@ import pytest
 from discnn.gallery.api import Gallery
 from discnn.gallery.export import REQUIREMENTS
 from pairs.errors import InputError
-from tests.discnn.gallery.shop import STORED, photograph_folder, state
+from tests.discnn.gallery.shop import STORED, embeddings, photograph_folder, state, studio
 from tests.toys import contents
 
 # Only what the export's requirements.txt would install can be imported.
@@ -67,3 +67,13 @@ def test_no_paths_leaves_only_the_names_of_files(blank, tmp_path, command):
     assert command("export", blank.folder, "--out", tmp_path / "out", "--no-paths")[0] == 0
     assert [one.source for one in Gallery(tmp_path / "out").views()] == ["0.png"] * 2
     assert b"secret" not in (tmp_path / "out/gallery.sqlite").read_bytes()
+
+
+def test_an_export_holds_nothing_of_a_removed_product(shop, tmp_path):
+    shop.rename("p1", "withdrawn")
+    row = embeddings(shop)[shop.views("withdrawn")[0].row].astype("<f2").tobytes()
+    shop.remove("withdrawn")
+    shop.export(out := tmp_path / "out")
+    assert row in (shop.folder / "codes.f16").read_bytes() and state(out) == state(shop.folder)
+    assert not any(secret in file.read_bytes() for file in out.iterdir() for secret in (row, b"withdrawn"))
+    assert Gallery(out).add(studio(7), "p7")["added"] == 1 and Gallery(out).identify(studio(7))[0].object == "p7"

@@ -14,6 +14,7 @@ from safetensors.numpy import load
 
 from discnn.config.heads import HeadSettings
 from discnn.gallery import labelled, training
+from discnn.gallery.answers import Detection
 from discnn.gallery.api import Gallery
 from discnn.gallery.cast import scene_maker
 from discnn.gallery.heads import head_names
@@ -244,6 +245,28 @@ def test_a_mesh_gets_fragments_on_its_surface(tmp_path, monkeypatch, command, de
     np.testing.assert_allclose(abs(fragments / (1, 2, 2)).max(axis=1), 1, atol=0.02)
     page = gallery.folder / "training/report.html"
     assert "slab" in part(page, "posed") and "slab mesh" in text(part(page, "cutouts"))
+
+
+def test_a_mesh_stays_trained_until_what_training_saw_changes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("discnn.gallery.meshes.VIEWS", 4)
+    gallery = new_gallery(tmp_path / "shop", [0])
+    trimesh.creation.box((2, 4, 4)).export(slab := tmp_path / "slab.stl")
+    trimesh.creation.box((1, 2, 6)).export(rod := tmp_path / "rod.stl")
+    gallery.add(slab)
+    gallery.train(**QUICK | {"wide_scenes": 1, "pose_scenes": 0})
+    gallery.add(slab)
+    gallery.add(photograph(5), "slab")
+    gallery.remove(views=[gallery.views()[-1].id])
+    assert list(learned(gallery)) == ["p0", "slab"]
+    for source, symmetry in (slab, "none"), (rod, "none"):
+        gallery.add(source, "slab", symmetry=symmetry)
+        assert list(learned(gallery)) == ["p0"]
+        gallery.undo()
+    assert "views of 2 meshes" in capsys.readouterr().err
+    found = Detection(box=[1, 1, 9, 9], object="slab", known=True)
+    monkeypatch.setattr("discnn.gallery.detection.detect", lambda *_: [found])
+    gallery.detect([photograph(0)] * 2, (100, 100, 48, 48))
+    assert capsys.readouterr().err.count("No pose is given for slab") == 1
 
 
 @pytest.mark.parametrize("stored", [STORED, FORMATS / "5c26c82/gallery", FORMATS / "3827c48/gallery"])

@@ -13,8 +13,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from discnn.gallery import database
+from discnn.gallery.privacy import cause
 from discnn.gallery.server import create_app, listening
-from discnn.gallery.server.privacy import cause
 from discnn.gallery.storage import View, transaction
 from tests.discnn.gallery.server.served import MARKUP, TOKEN, editor, encoded
 from tests.discnn.gallery.shop import photograph, records, studio
@@ -82,6 +82,7 @@ def test_a_correction_becomes_a_view_and_is_undone(shop):
     saved = add(client, photograph(1), "../my shelf.png", object=" P1").json()
     assert saved["object"] == "p1" and not saved["is_new"] and saved["views"] == 5
     assert client.get("/edit/product?object=p1").json()["views"][1]["source"] == "upload-my_shelf.png"
+    assert not any("discnn-upload-" in one.source for one in shop.views())
     assert add(client, photograph(1), object="p1").json()["already_there"]
     assert client.post("/edit/undo", params={"revision": saved["revision"]}).json()["undone"] == "add"
     assert records(shop.folder) == before

@@ -32,13 +32,13 @@ def test_it_trains_with_the_last_settings_and_the_server_then_detects(shop):
         assert status_once(client, has_ended) == {"state": "finished", "has_torch": True, "is_trained": True}
         assert client.post("/detect", **upload).is_success
     stored = tomllib.loads(config.read_text())
-    assert stored["steps"] == 3 and "lr" in stored
+    assert stored["steps"] == 3 and "lr" in stored and config.with_name("report.html").is_file()
 
 
 def test_it_reads_the_lines_of_a_real_progress_bar(shop, monkeypatch):
-    bar = "from pairs.io import progress as p\np._SECONDS_BETWEEN_LINES = -1\n"
-    bar += "with p.progress('Encoding close scenes', 1400) as bar: bar.advance(1200, '(loss 1.0)')\n"
-    monkeypatch.setattr(training, "CHILD", ("-c", bar + "import time; time.sleep(600)"))
+    bar = "from pairs.io import progress as p\nimport time\n"
+    bar += "with p.progress('Encoding close scenes', 1400) as bar: time.sleep(1.1); bar.advance(1200, '(loss 1.0)')\n"
+    monkeypatch.setattr(training, "CHILD", ("-c", bar + "time.sleep(600)"))
     with editor(shop) as client:
         client.post("/edit/training")
         status = status_once(client, lambda status: "stage" in status or has_ended(status))

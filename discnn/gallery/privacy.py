@@ -1,4 +1,4 @@
-"""What clients are told of paths: the names of files, and never their folders."""
+"""What a server's clients and an export without paths are told of them: the names of files, and never their folders."""
 
 import os
 from collections.abc import Mapping
