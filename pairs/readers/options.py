@@ -12,6 +12,7 @@ class Options(NamedTuple):
     With ``lenient``, a mapping is ignored where a manifest lacks its column. ``encoding`` is that of a CSV file. With
     ``is_catalogue``, a manifest's other columns are wanted as fields, and a row without a path is left out. With
     ``as_typed``, a manifest or a list keeps its order, and a manifest its own cells too (see ``manifest.TYPED``).
+    With ``is_scenes``, a row with neither an object nor a box is a photograph that shows nothing.
     """
 
     part: Part = Part()
@@ -22,3 +23,4 @@ class Options(NamedTuple):
     encoding: str | None = None
     is_catalogue: bool = False
     as_typed: bool = False
+    is_scenes: bool = False

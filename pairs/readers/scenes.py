@@ -26,7 +26,7 @@ def read_whole_images(source: Readable, format: str | None = None, options: Opti
             return Source("bop", bop_scenes.read_images(found))
         if found:
             return Source("coco", coco.read_images(found))
-    listed = read_images(source, format, options)
+    listed = read_images(source, format, options._replace(is_scenes=True))
     return listed.with_rows(whole_images(listed.manifest))
 
 
@@ -41,7 +41,7 @@ def read_scenes(source: Readable, format: str | None = None, options: Options | 
             return bop_scenes.read_scenes(found) if isinstance(found, Listing) else coco.read_scenes(found)
         if is_image(name) or is_video(name):
             raise InputError(f"{name} has no true boxes to score detections by. {_WITH_BOXES}")
-    listed = read_images(source, format, options)
+    listed = read_images(source, format, options._replace(is_scenes=True))
     if not has(table := listed.manifest, *BOX):
         raise InputError(" ".join([f"{name} has no true boxes to score detections by.", *listed.problems, _WITH_BOXES]))
     if (unplaced := table["x0"].isna() & column(table, "object").notna()).any():

@@ -78,7 +78,7 @@ def read_table(table: pd.DataFrame, origin: Path, options: Options) -> Source:
 def _as_source(path: Path, rows: Rows | None, options: Options) -> Source:
     table, headers = _renamed(path, rows, options)
     typed = table.rename(columns=headers).add_prefix(TYPED)
-    checked, problems = _checked(path, table, is_catalogue=options.is_catalogue)
+    checked, problems = _checked(path, table, is_catalogue=options.is_catalogue, is_scenes=options.is_scenes)
     manifest = normalise(checked.join(typed).assign(**{_LINE: checked.index}) if options.as_typed else checked)
     headers = {name: headers.get(name) or headers[name.removesuffix(_UNMAPPED)] for name in _own_columns(checked)}
     if has(manifest, "sequence") and not has(manifest, "frame") and _default_scheme(manifest) is None:
@@ -149,7 +149,7 @@ def for_storing(manifest: pd.DataFrame) -> pd.DataFrame:
 
 
 def _checked(
-    path: Path, table: pd.DataFrame, is_stored: bool = False, is_catalogue: bool = False
+    path: Path, table: pd.DataFrame, is_stored: bool = False, is_catalogue: bool = False, is_scenes: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add one row for each image.")
@@ -164,7 +164,8 @@ def _checked(
     if has(table, "crop"):
         _require(path, table["path"], table["crop"].isna() | column(table, "mask").notna(), "no mask to crop by")
     problems += left_out + _misnamed_columns(path, table, is_catalogue)
-    problems += _doubtful_objects(path, table, is_catalogue) + _merged_categories(path, table)
+    shown = table[column(table, "object").notna() | column(table, "x0").notna()] if is_scenes else table
+    problems += _doubtful_objects(path, shown, is_catalogue) + _merged_categories(path, shown)
     if (again := table.duplicated()).any():
         problems.append(f"{path}, row {some(table.index[again])}: left out as a repeat of an earlier row.")
         table = table[~again]

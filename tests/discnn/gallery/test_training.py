@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -237,11 +238,14 @@ def test_a_mesh_gets_fragments_on_its_surface(tmp_path, monkeypatch, command, de
     gallery = new_gallery(tmp_path / "shop", [0])
     trimesh.creation.box((2, 4, 4)).apply_translation((9, 0, 0)).export(tmp_path / "slab.stl")
     gallery.add(tmp_path / "slab.stl")
+    monkeypatch.setattr("discnn.gallery.poses.viewpoints._VIEWPOINTS", 20)
+    monkeypatch.setattr(training, "fragment_maps", maps := Mock(wraps=training.fragment_maps))
     settings = ["--set", "wide_scenes=1", "--set", "pose_scenes=4", "--set", f"device={device}"]
     assert command("gallery", "train", gallery.folder, *QUICK_FLAGS, *settings)[0] == 0
     with transaction(gallery.folder) as store:
         assert head_names(store) == ["identity", "detector", "pose"] and "pose" not in load(learned(gallery)["p0"])
-    fragments = load(learned(gallery)["slab"])["fragments"] * 3  # the box's radius
+    assert load(learned(gallery)["slab"]).keys() == {"identity", "detector", "pose", "fragment maps"}
+    fragments = maps.call_args.args[1] * 3  # the box's radius
     np.testing.assert_allclose(abs(fragments / (1, 2, 2)).max(axis=1), 1, atol=0.02)
     page = gallery.folder / "training/report.html"
     assert "slab" in part(page, "posed") and "slab mesh" in text(part(page, "cutouts"))

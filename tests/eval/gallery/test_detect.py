@@ -16,6 +16,7 @@ from discnn.gallery.export import REQUIREMENTS
 from pairs.errors import InputError
 from pairs.images import Picture
 from pairs.manifest import BOX
+from pairs.readers.scenes import read_scenes, read_whole_images
 from tests.discnn.gallery.shelves import find_colours, scene, stand_in, write_video
 from tests.discnn.gallery.shop import new_gallery
 from tests.discnn.gallery.test_export import BARE
@@ -291,3 +292,13 @@ def test_bop_results_need_no_annotations(parts, untrained, bop, command, tmp_pat
     first = json.loads((tmp_path / "boxes.json").read_text())[0]
     assert [first[key] for key in ("scene_id", "image_id", "category_id", "bbox")] == [2, 3, 1, [0, 20, 50, 70]]
     assert "obj_000005" in command("detect", untrained.folder, bop, "--bop", tmp_path / "other.csv")[2]
+
+
+def test_photographs_that_show_nothing_are_not_taken_for_merged_cells(tmp_path):
+    for name in "abcd":
+        save(tmp_path / f"{name}.png", np.zeros((20, 20, 3), np.uint8))
+    rows = "path,object,x0,y0,x1,y1", "a.png,milk,2,2,9,9", "b.png,,,,,", "c.png,juice,2,2,9,9", "d.png,,,,,"
+    (manifest := tmp_path / "boxes.csv").write_text("\n".join(rows))
+    scenes, whole = read_scenes(manifest), read_whole_images(manifest)
+    assert len(scenes.images) == len(whole.manifest) == 4 and scenes.boxes["object"].tolist() == ["milk", "juice"]
+    assert not scenes.problems and not whole.problems
