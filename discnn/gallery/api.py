@@ -238,8 +238,11 @@ class Gallery:
                 found = recognizer.answer(store, ranked, k, points)
                 return found | detection.remarks(store, recognizer, picture, ranked[0], found)
 
+            untrained = detecting.UntrainedMeshes(store, self._recognizer)
             with closing(map_on_cores(answer, frames.photographs(images, intrinsics, fps))) as results:
                 for (address, picture), found in results:
+                    if intrinsics is not None and picture.intrinsics and "pose" not in found:
+                        untrained.check([found["object"]])
                     yield picture, Answer(address | found)
 
     def detect(self, images: Images, intrinsics: GivenIntrinsics = None, fps: float | None = None) -> list[Detections]:

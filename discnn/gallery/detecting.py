@@ -45,7 +45,7 @@ class Detector:
     def __init__(self, store: Store, recognizer: Recognizer, cameras: Cameras) -> None:
         self._store, self._recognizer = store, recognizer
         self._may_warn = not cameras.is_declined
-        self._checked: set[str] = set()
+        self._untrained = UntrainedMeshes(store, recognizer)
 
     def __call__(self, frame: Frame) -> Detections:
         picture = Picture(frame.pixels)
@@ -64,17 +64,26 @@ class Detector:
                 "file, or give a manifest the columns fx, fy, cx and cy."
             )
         if frame.lens:
-            self._warn_of_untrained({one.object for one in found if one.known and not one.pose})
+            self._untrained.check(one.object for one in found if one.known and not one.pose)
         return Detections(
             frame.address, size=list(frame.size), **_camera(frame.lens), detections=found, counts=counts(found)
         )
 
-    def _warn_of_untrained(self, unposed: set[str]) -> None:
-        names, self._checked = sorted(unposed - self._checked), self._checked | unposed
-        if meshes := [name for name in names if self._store.object_part(name, "mesh")]:
+
+class UntrainedMeshes:
+    """Says once of each mesh that it has no pose until the gallery is trained on it."""
+
+    def __init__(self, store: Store, recognizer: Recognizer) -> None:
+        self._store, self._recognizer, self._checked = store, recognizer, set[str]()
+
+    def check(self, objects: Iterable[str]) -> None:
+        store, heads = self._store, self._recognizer.heads(self._store)
+        self._checked |= (new := set(objects) - self._checked)
+        meshes = (name for name in sorted(new) if store.object_part(name, "mesh"))
+        if untrained := [name for name in meshes if not (heads and heads.surface(store, name))]:
             warn(
-                f"No pose is given for {some(meshes)}: training has not seen the mesh as it is now. "
-                f"Run: discnn gallery train {shlex.quote(str(self._store.folder))}"
+                f"No pose is given for {some(untrained)}: training has not seen the mesh as it is now. "
+                f"Run: discnn gallery train {shlex.quote(str(store.folder))}"
             )
 
 

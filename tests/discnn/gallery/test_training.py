@@ -271,6 +271,9 @@ def test_a_mesh_stays_trained_until_what_training_saw_changes(tmp_path, monkeypa
     monkeypatch.setattr("discnn.gallery.detection.detect", lambda *_: [found])
     gallery.detect([photograph(0)] * 2, (100, 100, 48, 48))
     assert capsys.readouterr().err.count("No pose is given for slab") == 1
+    gallery.remove("p0")
+    assert not gallery.identify(photograph(0), intrinsics=(100, 100, 48, 48))[0].pose
+    assert "No pose is given for slab" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("stored", [STORED, FORMATS / "5c26c82/gallery", FORMATS / "3827c48/gallery"])
