@@ -59,8 +59,9 @@ def photo(tmp_path):
 
 def test_a_mesh_without_intrinsics_gets_one_message(parts, photo, seen, command):
     assert command("detect", parts.folder, photo, photo)[2].count("--intrinsics FX,FY,CX,CY") == 1
-    for given in ("none", "300, 300, 160, 100"):
-        assert command("detect", parts.folder, photo, "--intrinsics", given)[::2] == (0, "")
+    assert command("detect", parts.folder, photo, "--intrinsics", "none")[::2] == (0, "")
+    code, _, said = command("detect", parts.folder, photo, "--intrinsics", "300, 300, 160, 100")
+    assert code == 0 and "intrinsics" not in said and "gallery train" in said  # no pose head knows these bricks
 
 
 def test_intrinsics_come_from_a_matrix_or_a_manifest(parts, photo, seen):
