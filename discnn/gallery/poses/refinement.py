@@ -26,10 +26,13 @@ class Refined(NamedTuple):
 
     Attributes:
         agreement: from 0 to 1, how clearly the photograph shows the render's edges. It is about 0.3 for a right pose.
+        uncertainty: the error, in diameters, that follows if these edges are a pixel off. It is large for a distant
+            object, and for one that is symmetric about an axis.
     """
 
     pose: np.ndarray
     agreement: float
+    uncertainty: float
 
 
 def refine(
@@ -61,7 +64,7 @@ def refine(
         }
         plan = [(crops[span], reach) for span, reach, renders in stages for _ in range(renders)]
         if not (results := list(filter(None, (_descend(mesh, one, plan, pose, prior) for one in candidates)))):
-            return Refined(pose, 0.0)
+            return Refined(pose, 0.0, np.inf)
         best = max(results, key=lambda result: result[0])[1]
         candidates = [best.pose]
     return best
@@ -123,7 +126,8 @@ def _descend(
     score = lines.weights @ np.log((likelihoods + _OUTLIERS) / (1 + _OUTLIERS))
     found = lines.weights * ((likelihoods - 1) / (likelihoods + 1)).clip(0)
     agreement = float(found.mean() * len(outline.weights) / _INDEPENDENT)
-    return score - (so_far + motion) @ prior @ (so_far + motion) / 2, Refined(pose, agreement)
+    uncertainty = float(np.sqrt(np.trace(np.linalg.inv((jacobian.T * found) @ jacobian + prior))) / 2)
+    return score - (so_far + motion) @ prior @ (so_far + motion) / 2, Refined(pose, agreement, uncertainty)
 
 
 def _best_motion(
