@@ -1,4 +1,4 @@
-"""How much rendering and comparing improves poses that are as far off as PnP's. No network takes part.
+"""How much rendering and comparing improves poses that are as far off as first estimates. No network takes part.
 
 python -m benchmarks.refinement SCENE MODELS     a BOP scene's folder, and the folder of its meshes
     --off 1.6                                    times 10 degrees, 3 pixels sideways and 8% in distance

@@ -43,7 +43,7 @@ def new_gallery(name: str, views: pd.DataFrame) -> Path:
 
 
 def train(folder: Path, seed: int, **settings: object) -> None:
-    start, backgrounds = time.process_time(), None if ARGS.no_backgrounds else ARGS.data / "backgrounds"
+    start, backgrounds = time.process_time(), "none" if ARGS.no_backgrounds else ARGS.data / "backgrounds"
     summary = Gallery(folder).train(backgrounds=backgrounds, seed=seed, wide_scenes=0, **settings)
     print(
         f"{summary['scenes_encoded']} of {summary['scenes']} scenes encoded, {time.process_time() - start:.0f} s of CPU"

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from discnn.gallery import boxes, locating, sources
+from discnn.gallery import boxes, calibration, locating, sources
 from discnn.gallery.answers import SURE_BOX, Answer, Candidate, Detection
-from discnn.gallery.confidence import DEFAULT_THRESHOLD
 from discnn.gallery.heads import DETECTOR, head_names
 from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
@@ -79,14 +78,17 @@ def _described(
     """None for a box that is named as a mesh, and that no pose of it explains."""
     heads = recognizer.heads(store)
     assert heads is not None
-    shares = heads.shares(embedding)
+    # After a change the detector's own names are out of date: it would give a removed object to its look-alike.
+    shares = heads.shares(embedding) if heads.is_current else {}
     guess = max(shares, key=shares.__getitem__, default="")
-    if heads.knows_all and shares[guess] >= _SURE_SHARE and heads.surface(store, guess):
+    if shares.get(guess, 0) >= _SURE_SHARE and heads.surface(store, guess):
         answer = _as_answer(store, guess, shares[guess])
     else:
         crop = _cropped(picture.pixels, box)
-        ranking = recognizer.ranking(store, crop, recognizer.features(store, crop), orient=False)
+        # Templates are slow. They are needed only to verify a mesh that the detector's name cannot speak for.
+        ranking = recognizer.ranking(store, crop, recognizer.features(store, crop), orient=not heads.is_current)
         answer = recognizer.answer(store, ranking(_CANDIDATES, None), _CANDIDATES)
+        answer = Answer({key: value for key, value in answer.items() if key not in ("rotation", "symmetries")})
     surface, named = heads.surface(store, answer.object), max(answer.confidence, shares.get(answer.object, 0))
     if not surface or named < _WORTH_A_POSE:
         # A crop that is even a little like one of the objects is likelier to be an object at all.
@@ -97,7 +99,7 @@ def _described(
     if not (located := locating.locate(store, recognizer, picture, surface, box, score)):
         return None
     found = Detection({"box": located.box.tolist(), "box_confidence": located.confidence} | answer)
-    found["known"] = located.confidence >= SURE_BOX and named >= DEFAULT_THRESHOLD
+    found["known"] = located.confidence >= SURE_BOX and named >= calibration.threshold(store.setting("calibration"))
     found["confidence"], reason = located.confidence * named, found.pop("reason", "no pose explains it well")
     found |= {} if found.known else {"reason": reason}
     if picture.intrinsics:

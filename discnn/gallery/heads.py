@@ -43,14 +43,17 @@ class Verdict(NamedTuple):
 
 
 def keep(
-    store: Store, graphs: Mapping[str, bytes], objects: Mapping[str, Arrays], none: Arrays, last_view: int
+    store: Store, graphs: Mapping[str, bytes], objects: Mapping[str, Arrays], none: Arrays, count: int, last_view: int
 ) -> None:
-    """Replace the heads. Each of ``objects`` has its arrays by the name of their head, and so has ``none``."""
+    """Replace the heads. Each of ``objects`` has its arrays by the name of their head, and so has ``none``.
+
+    Training saw ``count`` objects, and the views up to ``last_view``.
+    """
     store.forget_object_parts(_PROTOTYPES)
     for name, arrays in objects.items():
         store.set_object_part(name, _PROTOTYPES, save(dict(arrays)))
     store.set_blobs({**graphs, _NONE: save(dict(none))})
-    store.set("heads", {"names": list(graphs), "last_view": last_view})
+    store.set("heads", {"names": list(graphs), "objects": count, "last_view": last_view})
 
 
 def head_names(store: Store) -> list[str]:
@@ -62,7 +65,10 @@ def trained_objects(store: Store) -> list[str]:
 
 
 class Heads:
-    """Threads can share one. ``objects`` has the arrays of each trained object that is still in the gallery."""
+    """Threads can share one. ``objects`` has the arrays of each trained object that is still in the gallery.
+
+    ``is_current`` says that no object or view has come or gone since training.
+    """
 
     def __init__(self, store: Store) -> None:
         self.objects = {name: load(data) for name, data in store.object_parts(_PROTOTYPES).items()}
@@ -74,7 +80,9 @@ class Heads:
             head: np.vstack([*(own[head] for own in self.objects.values()), none])
             for head, none in load(store.blob(_NONE)).items()
         }
-        self.knows_all = 0 < len(self.objects) == store.counts()["objects"]
+        self.is_current = (
+            len(self.objects) == store.setting("heads")["objects"] and store.last_view() <= self._last_view
+        )
         self._surfaces: dict[str, Surface | None] = {}
         self._runs: dict[tuple[str, int], partial[list[np.ndarray]]] = {}
 

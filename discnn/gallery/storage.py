@@ -153,6 +153,10 @@ class Store(Files):
             raise InputError(f"{self.folder} has no view {id}.")
         return found[0]
 
+    def last_view(self) -> int:
+        """The highest ``id`` of a view, or 0."""
+        return self._first("select coalesce(max(id), 0) from views")[0]
+
     def view_of_row(self, row: int) -> View:
         if not (found := self._views("where code = ?", row)):
             raise damaged(self.folder / DATABASE, f"embedding {row} has no object")

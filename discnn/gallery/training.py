@@ -26,7 +26,7 @@ from discnn.gallery.heads import DETECTOR, IDENTITY, POSE
 from discnn.gallery.poses.viewpoints import fragment_maps
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import DATABASE, DETECTOR_MODEL, MODEL, POSE_MODEL, Store, transaction
-from discnn.gallery.training_records import CHECKPOINT, CONFIG, FOLDER, write_metrics
+from discnn.gallery.training_records import CHECKPOINT, CONFIG, FOLDER, read_metrics, write_metrics
 from discnn.models import choice
 from discnn.models.export import trace
 from discnn.models.onnx_encoder import OnnxEncoder
@@ -39,6 +39,7 @@ from discnn.training.heads.trainer import HeadTrainer
 from pairs.cpus import compute_threads
 from pairs.errors import InputError
 from pairs.io.files import exclusive, write_text
+from pairs.io.progress import console
 
 # The default model names well, but a smaller one is quicker on whole scenes and keeps more of their geometry.
 _BACKBONES = {DETECTOR_MODEL: ("facebook/dinov2-small", 9, 336), POSE_MODEL: ("facebook/dinov2-small", 9, 168)}
@@ -49,7 +50,11 @@ def train(
 ) -> dict[str, Any]:
     """Returns what ``Gallery.train`` does. The gallery is written to once, at the end, and answers meanwhile."""
     run, started = folder / FOLDER, time.perf_counter()
-    settings = _resumed(run, recipe, changes) if resume else head_settings(recipe, changes)
+    settings = (
+        _resumed(run, recipe, changes)
+        if resume
+        else head_settings(recipe, changes if recipe else _with_last_sources(folder, changes))
+    )
     choose_device(settings.device)
     if closed := [one for one in (folder, folder / DATABASE, run) if one.exists() and not os.access(one, os.W_OK)]:
         raise InputError(f"Cannot write {closed[0]}, and training changes the gallery. Train a copy that is writable.")
@@ -71,7 +76,7 @@ def train(
                 raise InputError(f"Another gallery took the place of {folder} during training. Train it again.")
             objects = {new: learned[old] for old, new in _names_now(views, _view_ids(store)).items()}
             backbones.keep(store)
-            heads.keep(store, graphs, objects, none, max(map(max, views.values())))
+            heads.keep(store, graphs, objects, none, len(learned), max(map(max, views.values())))
             labelled.refit(store, recognizer)
             checksums = store.blob_checksums()
         summary = {
@@ -85,6 +90,20 @@ def train(
         }
         write_metrics(folder, summary | {"settings": settings.model_dump(), "curves": trainer.curves()}, checksums)
     return summary | {"run": str(run)}
+
+
+def _with_last_sources(folder: Path, changes: Mapping[str, object]) -> dict[str, object]:
+    """The backgrounds and photographs of the present heads, so that training again does not lose them."""
+    with transaction(folder) as store:
+        last = (read_metrics(store) or {}).get("settings", {})
+    sources = {name: last[name] for name in ("backgrounds", "photos") if last.get(name) and name not in changes}
+    for name, path in sources.items():
+        if not Path(path).exists():
+            raise InputError(
+                f"The last training used {path}, which is gone. Give --{name} again, or --set {name}=none."
+            )
+        console.print(f"Using --{name} {path}, as the last training did.")
+    return sources | dict(changes)
 
 
 def _view_ids(store: Store) -> dict[str, frozenset[int]]:

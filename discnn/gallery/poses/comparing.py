@@ -39,22 +39,12 @@ class Lines(NamedTuple):
 class Crop:
     """Part of a photograph, in which the object is about ``span`` pixels across after a ``zoom``.
 
-    ``inside`` marks what lies in the photograph. ``visible`` is the probability that a pixel shows the object.
+    ``inside`` marks what lies in the photograph.
     """
 
-    def __init__(
-        self,
-        pixels: np.ndarray,
-        intrinsics: Intrinsics,
-        span: int,
-        zoom: float,
-        inside: np.ndarray,
-        visible: np.ndarray | None,
-    ) -> None:
+    def __init__(self, pixels: np.ndarray, intrinsics: Intrinsics, span: int, zoom: float, inside: np.ndarray) -> None:
         self.intrinsics, self.span, self.size = intrinsics, span, (pixels.shape[1], pixels.shape[0])
         self._pixels, self._inside, self._fringe = pixels, inside, _FRINGE * max(zoom, 1)
-        self._object = inside if visible is None else inside * visible.clip(0.1)
-        self._background = inside if visible is None else inside * (1.05 - visible)
         colours = _luma_and_chroma(pixels)
         self._luma, self._bins = colours[..., 0].copy(), _bins(colours)
         self._gradients = _gradients(colours * np.array([1, 2, 2], np.float32), 0.7)
@@ -71,7 +61,7 @@ class Crop:
         ownership = _sampled(ownership, _along(places - self._fringe * normals, normals, reach + _HALF - 0.5))
         scores = _REGION_WEIGHT * _region_scores(ownership)
         scores += _EDGE_WEIGHT * self._edge_scores(places, normals, reach)
-        weights = _sampled(self._object, (places - 0.04 * self.span * normals)[:, None])[:, 0]
+        weights = _sampled(self._inside, (places - 0.04 * self.span * normals)[:, None])[:, 0]
         weights *= _sampled(self._inside, _along(places, normals, reach)).min(axis=1)
 
         def lines(
@@ -85,14 +75,14 @@ class Crop:
         patterns = self._pattern_scores(luma, depths, inner, across, reach) if len(inner) else scores[:0]
         return (
             lines(rim, places, normals, scores, weights),
-            lines(inner, inner, across, _PATTERN_WEIGHT * patterns, self._object[inner[:, 1], inner[:, 0]]),
+            lines(inner, inner, across, _PATTERN_WEIGHT * patterns, self._inside[inner[:, 1], inner[:, 0]]),
         )
 
     def _shaded(self, seen: Render, depths: np.ndarray) -> np.ndarray:
         """The render under the smooth light, and with the tint, that make it most like the photograph."""
         normals, albedo = seen.normals[seen.mask], (seen.colours[seen.mask] + np.float32(10)) / 255
         terms = np.column_stack([1 + 0 * normals[:, 0], normals, normals[:, :2] ** 2, normals[:, 0] * normals[:, 1]])
-        priors = (self._object * np.minimum(depths / (0.04 * self.span), 1))[seen.mask]
+        priors = (self._inside * np.minimum(depths / (0.04 * self.span), 1))[seen.mask]
         every = slice(None, None, len(terms) // 800 + 1)
         some_terms, some_albedo, wanted = terms[every], albedo[every], self._pixels[seen.mask][every].astype(np.float32)
         weights, tint = priors[every], np.ones(3, np.float32)
@@ -116,10 +106,10 @@ class Crop:
         y, x = np.indices(mask.shape, np.float32) - middle[::-1, None, None].astype(np.float32)
         sectors = (cv2.phase(x, y) * (_SECTORS / 2 / np.pi)).astype(np.intp) % _SECTORS * _BINS**3
         keys, count = (sectors + self._bins).ravel(), _SECTORS * _BINS**3
-        own = np.bincount(keys, (np.minimum(depths / doubt, 1) * self._object**2).ravel(), count)
+        own = np.bincount(keys, (np.minimum(depths / doubt, 1) * self._inside).ravel(), count)
         # The render's colours count too, since a wrong pose would otherwise teach the histogram its own mistake.
         own += np.bincount(sectors[mask] + _bins(shaded[mask]), minlength=count)
-        around = np.minimum(heights / doubt, 1) * (heights < _BAND * self.span) * self._background
+        around = np.minimum(heights / doubt, 1) * (heights < _BAND * self.span) * self._inside
         histograms = _smoothed(np.array([own, np.bincount(keys, around.ravel(), count)], np.float32))
         ours, theirs = histograms.take(keys, axis=1) + np.float32(1e-5)
         return (ours / (ours + theirs)).reshape(mask.shape)

@@ -35,21 +35,13 @@ class Refined(NamedTuple):
     uncertainty: float
 
 
-def refine(
-    mesh: Mesh,
-    pose: np.ndarray,
-    picture: Picture,
-    visible: np.ndarray | None = None,
-    region: Sequence[float] | None = None,
-) -> Refined:
+def refine(mesh: Mesh, pose: np.ndarray, picture: Picture) -> Refined:
     """The pose near this one that best explains a picture, which must have intrinsics.
 
     Args:
         mesh: it needs no colours.
         pose: right to about 20 degrees, a tenth of the object's size sideways, and a fifth of its distance.
         picture: the whole photograph, or a crop with a margin of a third of the object's size.
-        visible: a grid of any size with the probability that the object is seen there.
-        region: the ``x0, y0, x1, y1`` that this grid covers. The default is the whole picture.
     """
     if picture.intrinsics is None:
         raise ValueError("Refining a pose needs the picture's intrinsics.")
@@ -59,9 +51,7 @@ def refine(
     prior[3:, 3:] += np.outer(ray, ray) * ((_DISTANCE_SPREAD * distance) ** -2 - _SIDEWAYS_SPREAD**-2)
     candidates = [moved(mesh, pose, np.r_[0, 0, 0, share * centre]) for share in _STARTS]
     for stages in (_SEARCH, _POLISH):
-        crops = {
-            span: _crop(mesh, candidates[0], picture.pixels, intrinsics, span, visible, region) for span, *_ in stages
-        }
+        crops = {span: _crop(mesh, candidates[0], picture.pixels, intrinsics, span) for span, *_ in stages}
         plan = [(crops[span], reach) for span, reach, renders in stages for _ in range(renders)]
         if not (results := list(filter(None, (_descend(mesh, one, plan, pose, prior) for one in candidates)))):
             return Refined(pose, 0.0, np.inf)
@@ -70,15 +60,7 @@ def refine(
     return best
 
 
-def _crop(
-    mesh: Mesh,
-    pose: np.ndarray,
-    pixels: np.ndarray,
-    intrinsics: Intrinsics,
-    span: int,
-    visible: np.ndarray | None,
-    region: Sequence[float] | None,
-) -> Crop:
+def _crop(mesh: Mesh, pose: np.ndarray, pixels: np.ndarray, intrinsics: Intrinsics, span: int) -> Crop:
     low, high = box(mesh, pose, intrinsics).reshape(2, 2) - 0.5
     # The whole diameter sets the scale, unless perspective makes the object larger than that.
     diameters = 2 * mesh.radius * np.array(intrinsics[:2]) / max(placed(mesh.centre, pose)[2], mesh.radius)
@@ -101,11 +83,8 @@ def _crop(
     if (reduction := part.shape[1] / (x1 - x0) / scale[0]) > 1.1:
         part = cv2.GaussianBlur(part, (0, 0), 0.45 * np.sqrt(reduction**2 - 1))
     inside = cut(np.ones(part.shape[:2], np.float32), bounds, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
-    if visible is not None:
-        covered = whole if region is None else region
-        visible = cut(visible.astype(np.float32), covered, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
     shown = cut(part, bounds, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-    return Crop(shown, cropped(intrinsics, corner, scale), span, scale[0], inside, visible)
+    return Crop(shown, cropped(intrinsics, corner, scale), span, scale[0], inside)
 
 
 def _descend(

@@ -103,15 +103,14 @@ def test_a_right_pose_stays_right_and_agrees_better_than_wrong_ones(mesh):
     assert right.agreement > 1.3 * max(one.agreement for one in wrong)
 
 
-def test_a_partly_hidden_object_is_refined_with_a_coarse_visible_mask(mesh):
+def test_a_partly_hidden_object_is_refined(mesh):
     truth = posed(mesh, 7, (0, 0, 7))
-    picture, visible = photograph(mesh, truth), render(mesh, truth, CAMERA, SIZE).mask.astype(np.float32)
-    picture.pixels[:, 170:], visible[:, 170:] = (200, 80, 50), 0
+    picture = photograph(mesh, truth)
+    picture.pixels[:, 170:] = 60, 130, 90
     start = truth.copy()
     start[:3, :3] = Rotation.from_rotvec((0.1, -0.1, 0.08)).as_matrix() @ truth[:3, :3]
     start[2, 3] *= 1.08
-    grid = cv2.resize(visible[45:205, 70:230], (20, 20), interpolation=cv2.INTER_AREA)
-    assert error(mesh, refine(mesh, start, picture, grid, (70, 45, 230, 205)).pose, truth) < 0.05
+    assert error(mesh, refine(mesh, start, picture).pose, truth) < 0.05
 
 
 @pytest.mark.parametrize("place", [(30, 0, 8), (0, 0, -8)])

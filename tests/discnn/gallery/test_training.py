@@ -14,7 +14,7 @@ import trimesh
 from safetensors.numpy import load
 
 from discnn.config.heads import HeadSettings
-from discnn.gallery import labelled, training
+from discnn.gallery import boxes, labelled, locating, training
 from discnn.gallery.answers import Detection
 from discnn.gallery.api import Gallery
 from discnn.gallery.cast import scene_maker
@@ -298,3 +298,44 @@ def test_inspect_draws_scenes_and_says_how_each_outline_was_found_with_no_model(
     for flags, cause in ((), "--out"), (("--out", page), "Name another file"), (("--names-only",), "takes only"):
         code, _, said = command("inspect", blank.folder, *flags)
         assert code == 2 and cause in said and page.read_text() == "mine"
+
+
+def test_training_again_keeps_the_backgrounds_unless_told_otherwise(tmp_path):
+    gallery, places = new_gallery(tmp_path / "shop", [0, 1]), tmp_path / "places"
+    save(places / "wall.png", photograph(9))
+    gallery.train(backgrounds=places, **QUICK)
+    first = heads(gallery)
+    gallery.train(**QUICK)
+    assert heads(gallery) == first
+    shutil.rmtree(places)
+    with pytest.raises(InputError, match="backgrounds=none"):
+        gallery.train(**QUICK)
+    gallery.train(backgrounds="none", **QUICK)
+    assert heads(gallery) != first
+
+
+def test_the_detector_names_a_mesh_only_while_the_gallery_is_as_it_was_trained(tmp_path, monkeypatch):
+    monkeypatch.setattr("discnn.gallery.meshes.VIEWS", 4)
+    monkeypatch.setattr("discnn.gallery.poses.viewpoints._VIEWPOINTS", 20)
+    gallery = new_gallery(tmp_path / "shop", [0, 1])
+    trimesh.creation.box((2, 4, 4)).export(tmp_path / "slab.stl")
+    gallery.add(tmp_path / "slab.stl")
+    gallery.train(**QUICK | {"wide_scenes": 1, "pose_scenes": 2})
+    whole = np.array([0.0, 0, 96, 96])
+    monkeypatch.setattr(boxes, "find", lambda *_: boxes.Boxes(whole[None], np.ones(1), np.ones((1, 32))))
+    monkeypatch.setattr("discnn.gallery.heads.Heads.shares", lambda *_: {"slab": 0.95})
+    monkeypatch.setattr(locating, "locate", lambda *_: locating.Located(whole, 0.9, np.eye(4), 0.8))
+
+    def found(**options):
+        return gallery.detect(photograph(0), **options)[0].detections[0]
+
+    assert found().object == "slab" and found().known and "pose" not in found()
+    assert (
+        found(intrinsics=(99, 99, 48, 48)).pose == np.eye(4).tolist() and found(intrinsics=(9, 9, 4, 4)).symmetries == 8
+    )
+    gallery.add(photograph(0, 1), "p0")
+    assert found().object == "p0"
+    gallery.undo()
+    assert found().object == "slab"
+    gallery.remove("p1")
+    assert found().object == "p0"
