@@ -14,11 +14,14 @@ from discnn.gallery.server import connections, create_app
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"> & </script> mjölk"
 TOKEN = "a-token-for-these-tests"
-pillow_heif.register_heif_opener()
 
 
 def encoded(image, format="PNG", **options):
-    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(file := io.BytesIO(), format, **options)
+    picture, file = image if isinstance(image, Image.Image) else Image.fromarray(image), io.BytesIO()
+    if format == "HEIF":  # registering it would change Pillow for every other test
+        pillow_heif.from_pillow(picture).save(file, **options)
+    else:
+        picture.save(file, format, **options)
     return file.getvalue()
 
 
