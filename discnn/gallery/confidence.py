@@ -39,7 +39,8 @@ def confidence(candidates: list[Ranked]) -> Confidence:
         # The identity head's cosine can vouch for an object that has no print, and can deny one that shares its print.
         both, odds = is_alike * is_same, np.exp(10 * max(best.cosine - 0.35, 0))
         is_alike *= odds / (1 + both * (odds - 1))
-        steepness, is_learned = 20, expit(20 * (best.cosine - max(0.26, best.verdict.none)))
+        steepness = 20
+        is_learned = expit(20 * (best.cosine - max(0.26, best.verdict.none))) if best.verdict.may_deny else 1.0
     is_ahead = expit(steepness * (best.score - others[0].score)) if others else 1.0
     if is_alike < 0.5 or is_alike <= min(is_same, is_ahead, is_learned):
         doubt = "nothing in the gallery is enough like it"

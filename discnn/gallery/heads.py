@@ -23,7 +23,16 @@ from pairs.mesh import Mesh
 IDENTITY, DETECTOR, POSE = "identity", "detector", "pose"
 MAPS = "fragment maps"
 _NONE, _PROTOTYPES = "none", "prototypes"
+_FEW_PHOTOGRAPHS = 0.05  # as a share of the close scenes
 Arrays = Mapping[str, np.ndarray]
+
+
+class Seen(NamedTuple):
+    """What training saw: so many ``objects``, the views up to ``last_view``, and a share of whole ``photographs``."""
+
+    objects: int
+    last_view: int
+    photographs: float
 
 
 class Verdict(NamedTuple):
@@ -34,26 +43,24 @@ class Verdict(NamedTuple):
         none: the same for look-alikes or background, whichever is higher.
         last_view: the ``id`` of the last view that training saw.
         others: the share of the picture that shows a trained object which is not the main one.
+        may_deny: whether a low cosine counts against an answer. A head that learned from a few whole photographs gives
+            all others low cosines.
     """
 
     cosines: dict[str, float]
     none: float
     last_view: int
     others: float
+    may_deny: bool = True
 
 
-def keep(
-    store: Store, graphs: Mapping[str, bytes], objects: Mapping[str, Arrays], none: Arrays, count: int, last_view: int
-) -> None:
-    """Replace the heads. Each of ``objects`` has its arrays by the name of their head, and so has ``none``.
-
-    Training saw ``count`` objects, and the views up to ``last_view``.
-    """
+def keep(store: Store, graphs: Mapping[str, bytes], objects: Mapping[str, Arrays], none: Arrays, seen: Seen) -> None:
+    """Replace the heads. Each of ``objects`` has its arrays by the name of their head, and so has ``none``."""
     store.forget_object_parts(_PROTOTYPES)
     for name, arrays in objects.items():
         store.set_object_part(name, _PROTOTYPES, save(dict(arrays)))
     store.set_blobs({**graphs, _NONE: save(dict(none))})
-    store.set("heads", {"names": list(graphs), "objects": count, "last_view": last_view})
+    store.set("heads", {"names": list(graphs)} | seen._asdict())
 
 
 def head_names(store: Store) -> list[str]:
@@ -80,6 +87,7 @@ class Heads:
             head: np.vstack([*(own[head] for own in self.objects.values()), none])
             for head, none in load(store.blob(_NONE)).items()
         }
+        self._may_deny = store.setting("heads")["photographs"] < _FEW_PHOTOGRAPHS
         self.is_current = (
             len(self.objects) == store.setting("heads")["objects"] and store.last_view() <= self._last_view
         )
@@ -107,7 +115,13 @@ class Heads:
         cosines = (self._tables[IDENTITY] @ (weights @ identity / weights.sum())).tolist()
         is_object = (identity @ self._tables[IDENTITY].T).argmax(axis=1) < count
         others = float((is_object & (main < 0)).mean())
-        return Verdict(dict(zip(self.objects, cosines, strict=False)), max(cosines[count:]), self._last_view, others)
+        return Verdict(
+            dict(zip(self.objects, cosines, strict=False)),
+            max(cosines[count:]),
+            self._last_view,
+            others,
+            self._may_deny,
+        )
 
     def shares(self, embedding: np.ndarray) -> dict[str, float]:
         """The detector's own probability of each trained object, for a box with this embedding."""

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from discnn.config.heads import FORMAT_VERSION, HeadSettings, head_settings
 from discnn.config.settings import MachineSettings
-from discnn.data.synthetic_scenes.canvas import Scene
+from discnn.data.synthetic_scenes.canvas import IGNORED, Scene
 from discnn.data.synthetic_scenes.features import SceneSet, encode_scenes, prune
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.devices import choose_device
@@ -71,12 +71,15 @@ def train(
         trainer.fit()
         graphs = {name: _graph(task) for name, task in trainer.tasks.items()}
         learned, none = _prototypes(trainer.tasks, maker)
+        # Only a whole photograph has surroundings that are left unlabelled.
+        photographs = float((trainer.tasks[IDENTITY].scenes.labels.object == IGNORED).any(axis=(1, 2)).mean())
+        seen = heads.Seen(len(learned), max(map(max, views.values())), photographs)
         with transaction(folder, write=True, change="train") as store:
             if store.setting(MODEL) != model:
                 raise InputError(f"Another gallery took the place of {folder} during training. Train it again.")
             objects = {new: learned[old] for old, new in _names_now(views, _view_ids(store)).items()}
             backbones.keep(store)
-            heads.keep(store, graphs, objects, none, len(learned), max(map(max, views.values())))
+            heads.keep(store, graphs, objects, none, seen)
             labelled.refit(store, recognizer)
             checksums = store.blob_checksums()
         summary = {

@@ -2,6 +2,7 @@
 
 import pytest
 
+from discnn.gallery.confidence import confidence
 from discnn.gallery.heads import Verdict
 from discnn.gallery.matching import Match
 from discnn.gallery.ranking import rank, with_head
@@ -42,3 +43,14 @@ def test_the_head_orders_trained_objects_and_leaves_a_later_one_its_chance():
     assert [one.score for one in after] == pytest.approx([0.6, 0.58, 0.45])
     before = ranked(("old", (True, 0.6, 0)), ("later", (True, 0.61, 0)))
     assert names(with_head(before, Verdict({"old": 0.9, "later": 0}, 0.1, last_view=1, others=0)))[0] == "later"
+
+
+def test_a_low_cosine_denies_an_answer_unless_the_head_learned_from_photographs():
+    [sure] = ranked(("milk", (True, 0.9, 2)))
+    alone = [sure._replace(match=sure.match._replace(colour=0.8))]
+    low, high, excused = (
+        confidence(with_head(alone, Verdict({"milk": cosine}, 0.1, 1, 0, may_deny)))
+        for cosine, may_deny in ((0.1, True), (0.6, True), (0.1, False))
+    )
+    assert low.value < 0.1 and "training" in low.doubt and high.value > 0.99
+    assert excused.value == pytest.approx(confidence(alone).value)
