@@ -57,7 +57,7 @@ class Answer(_Result):
         symmetries: if its mesh is symmetric, how many rotations look alike. ``rotation`` is any one of them.
         pose: from a trained gallery with the object's mesh, and with intrinsics. It is as in a ``Detection``.
         pose_confidence: that the pose is right.
-        several: true if a trained gallery sees several objects of about one size, which is a job for ``detect``.
+        several: true if a trained gallery sees several objects, which is a job for ``detect``.
     """
 
     path: str | None

@@ -49,10 +49,12 @@ def remarks(store: Store, recognizer: Recognizer, picture: Picture, best: Ranked
     heads, said = recognizer.heads(store), dict[str, object]()
     if heads is None or DETECTOR not in head_names(store):
         return said
-    if picture.box is None and best.verdict and (best.verdict.others > _CLUTTERED or not answer.known):
+    if picture.box is None and (not answer.known or (best.verdict and best.verdict.others > _CLUTTERED)):
         found = _boxes(store, recognizer, boxes.glance, picture)
         areas = (found.corners[:, 2:] - found.corners[:, :2]).prod(axis=1)[found.scores >= SURE_BOX]
-        said |= {"several": True} if (areas >= _COMPARABLE * areas.max(initial=0)).sum() > 1 else {}
+        # Small objects behind a known one are its setting, but with no known one they are what the picture shows.
+        least = _COMPARABLE * areas.max(initial=0) if answer.known else 0
+        said |= {"several": True} if (areas >= least).sum() > 1 else {}
     if picture.intrinsics and heads.surface(store, answer.object):
         posed = [one for one in detect(store, recognizer, picture) if one.pose and one.object == answer.object]
         said |= {key: one[key] for one in posed[:1] for key in ("pose", "pose_confidence")}

@@ -69,7 +69,8 @@ def with_head(ranked: list[Ranked], verdict: Verdict | None) -> list[Ranked]:
 
     So an object or a view that came after training wins whenever it would have won with no training.
     """
-    if verdict is None:
+    # The head knows each object from a few views, which serves for print and meshes, and misleads on fruit.
+    if verdict is None or not any(one.match.verified >= _PRINTED or one.view.rotation for one in ranked[:SHORTLIST]):
         return ranked
     compared = [one._replace(verdict=verdict) for one in ranked[:SHORTLIST]]
     trained = [

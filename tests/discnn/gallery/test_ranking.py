@@ -37,12 +37,17 @@ def test_an_object_that_has_only_photographs_is_not_held_back():
 
 
 def test_the_head_orders_trained_objects_and_leaves_a_later_one_its_chance():
-    before = ranked(("old", (True, 0.6, 0)), ("sibling", (True, 0.55, 0)), ("later", (True, 0.58, 0)))
+    before = ranked(("old", (True, 0.5, 0.5)), ("sibling", (True, 0.55, 0)), ("later", (True, 0.58, 0)))
     after = with_head(before, Verdict({"old": 0.2, "sibling": 0.6}, 0.1, last_view=2, others=0))
     assert names(after) == ["sibling", "later", "old"]
     assert [one.score for one in after] == pytest.approx([0.6, 0.58, 0.45])
-    before = ranked(("old", (True, 0.6, 0)), ("later", (True, 0.61, 0)))
+    before = ranked(("old", (True, 0.5, 0.5)), ("later", (True, 0.61, 0)))
     assert names(with_head(before, Verdict({"old": 0.9, "later": 0}, 0.1, last_view=1, others=0)))[0] == "later"
+
+
+def test_the_head_has_no_say_on_things_without_print():
+    before = ranked(("lime", (True, 0.6, 0)), ("kiwi", (True, 0.55, 0)))
+    assert with_head(before, Verdict({"lime": 0.1, "kiwi": 0.9}, 0.1, last_view=2, others=0)) is before
 
 
 def test_a_low_cosine_denies_an_answer_unless_the_head_learned_from_photographs():
