@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from discnn.data.light import OF_SCENES, compressed
 from discnn.data.synthetic_scenes.canvas import IGNORED, Layer, Scene
-from discnn.data.synthetic_scenes.light import photographed, unevenly_lit
 from discnn.data.synthetic_scenes.scenery import Scenery, hand, ledge
 from discnn.data.synthetic_scenes.subjects import Kind, Look, Subject, lookalike
 
@@ -35,7 +35,7 @@ class Layouts:
             self._rows(scene, size)
         else:
             self._heap(scene, size, 1 if rng.random() < 0.1 else min(round(0.8 * (side / size) ** 1.6) + 1, 14))
-        scene.pixels = photographed(rng, scene.pixels)
+        scene.pixels = compressed(rng, OF_SCENES.photographed(rng, scene.pixels))
         return scene
 
     def close(self, side: int, subject: Subject, number: int, is_lookalike: bool) -> Scene:
@@ -46,7 +46,7 @@ class Layouts:
             layer = look.whole(rng, side)
             scene = Scene(layer.pixels[..., :3].copy(), IGNORED)
             scene.paste(layer, scene.size / 2, is_main=True)
-            scene.pixels = photographed(rng, scene.pixels)
+            scene.pixels = compressed(rng, OF_SCENES.photographed(rng, scene.pixels))
             return scene
         span = rng.uniform(0.6, 1.3) if in_a_box else rng.uniform(0.55, 1.1)
         main = self._drawn(look, side * span)
@@ -114,9 +114,8 @@ class Layouts:
                     if has_back_row:
                         dim = (layer.pixels * np.array([*[rng.uniform(0.3, 0.7)] * 3, 1])).astype(np.uint8)
                         scene.paste(Layer(dim[: len(dim) // 4 + 1]), centre - layer.size * rng.normal([0, 0.5], 0.04))
-                    scene.paste(
-                        layer._replace(pixels=unevenly_lit(rng, layer.pixels)), centre + rng.normal(0, 0.01 * size, 2)
-                    )
+                    lit = layer._replace(pixels=OF_SCENES.unevenly(rng, layer.pixels))
+                    scene.paste(lit, centre + rng.normal(0, 0.01 * size, 2))
                     left += max(layer.size[0] * (1 + gap + rng.normal(0, 0.04)), 0.1 * size)
                 left += size * rng.uniform(0.2, 1.5) * (rng.random() < 0.15)
             edge = ledge(rng, width, thickness := size * rng.uniform(0.08, 0.35))
@@ -147,7 +146,7 @@ class Layouts:
             front = hand(rng, span * rng.uniform(0.5, 1)) if is_roomy and rng.random() < 0.7 else self._neighbour(main)
             if scene.hidden_share(front, at := self._beside(main, front, centre)) < _MOST_HIDDEN:
                 self._stand(scene, front, at)
-        scene.pixels = photographed(rng, scene.pixels)
+        scene.pixels = compressed(rng, OF_SCENES.photographed(rng, scene.pixels))
         return scene
 
     def _neighbour(self, main: Layer) -> Layer:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from discnn.data.light import shaded
 from discnn.data.synthetic_scenes.canvas import Layer, tight
-from discnn.data.synthetic_scenes.light import shaded
 
 _SHARE_OF_PHOTOGRAPHS = 0.75
 _SKIN = np.array([205, 150, 125])

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
+from discnn.data.light import OF_SCENES, hue_turned, shaded
 from discnn.data.synthetic_scenes.canvas import UNKNOWN, Layer, tight
-from discnn.data.synthetic_scenes.light import hue_turned, shaded, unevenly_lit
 from discnn.data.synthetic_views.composing import place
 from pairs.images import Picture, border
 from pairs.mesh.mesh import Mesh
@@ -84,7 +84,7 @@ class Subject(NamedTuple):
 
         def draw(rng: np.random.Generator, side: float, roll: float) -> Layer:
             layer = tight(_warped(rng, cutout, index, side, _TILT[cutout.kind], roll))
-            return layer._replace(pixels=unevenly_lit(rng, layer.pixels), object=self.number)
+            return layer._replace(pixels=OF_SCENES.unevenly(rng, layer.pixels), object=self.number)
 
         def whole(rng: np.random.Generator, side: float) -> Layer:
             return _framed(rng, cutout, index, round(side))._replace(object=self.number)
@@ -105,7 +105,8 @@ def _rendered(mesh: Mesh, rng: np.random.Generator, side: float, roll: float) ->
     paint = found.colours if mesh.has_colour else (rng.uniform(20, 230) + rng.normal(0, 60, 3)).clip(0, 255)
     colours = shaded(rng, paint.astype(np.float32), found.normals)
     colours = np.where(found.mask[..., None], colours, cv2.dilate(colours * found.mask[..., None], np.ones((3, 3))))
-    pixels = unevenly_lit(rng, np.dstack([colours, cv2.GaussianBlur(255 * found.mask.view(np.uint8), (3, 3), 0.5)]))
+    alpha = cv2.GaussianBlur(255 * found.mask.view(np.uint8), (3, 3), 0.5)
+    pixels = OF_SCENES.unevenly(rng, np.dstack([colours, alpha]))
     return tight(Layer(pixels, places=mesh.places(found.points, forward).astype(np.float32)))
 
 

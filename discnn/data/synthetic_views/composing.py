@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from discnn.data.light import OF_VIEWS, hue_turned
+
 _CAMERA_DISTANCE = 1.8  # in widths of the frame, about that of a phone at arm's length
 _SHIFT = 0.12
 _LEAST_VISIBLE = 0.65
@@ -89,8 +91,8 @@ def compose(
     layers = [warp(other, _aside(rng, size), size) for other in others]
     front = None
     if rng.random() < occlusion:
-        front = layers.pop() if layers and rng.random() < 0.4 else _shaded(rng, _blob(rng, size))
-    own = _shaded(rng, warp(cutout, placement.homography, size))
+        front = layers.pop() if layers and rng.random() < 0.4 else OF_VIEWS.unevenly(rng, _blob(rng, size))
+    own = OF_VIEWS.unevenly(rng, warp(cutout, placement.homography, size))
     visible = own[..., 3] > 127
     if front is not None and (left := visible & (front[..., 3] < 128)).sum() >= _LEAST_VISIBLE * visible.sum():
         layers, visible = [*layers, own, front], left
@@ -98,7 +100,7 @@ def compose(
         layers.append(own)
     for layer in layers:
         canvas = paste(canvas, layer)
-    return _photographed(rng, canvas), visible
+    return OF_VIEWS.photographed(rng, canvas), visible
 
 
 def _aside(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -120,36 +122,11 @@ def _blob(rng: np.random.Generator, size: int) -> np.ndarray:
     return layer
 
 
-def _shaded(rng: np.random.Generator, layer: np.ndarray) -> np.ndarray:
-    """Uneven light on one object, and sometimes a sheen."""
-    size = layer.shape[1::-1]
-    gain = np.ones((3, 3, 4), np.float32)
-    gain[..., :3] = np.exp(rng.normal(-0.1, 0.15) + rng.normal(0, 0.17, (3, 3, 1)))
-    layer = cv2.multiply(layer, cv2.resize(gain, size), dtype=cv2.CV_8U)
-    if rng.random() < 0.4:
-        sheen = cv2.resize((110 * rng.random((6, 6)) ** 6).astype(np.uint8), size)
-        layer = cv2.add(layer, cv2.merge([sheen, sheen, sheen, np.zeros_like(sheen)]))
-    return layer
-
-
-def _photographed(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
-    """Simulate the lighting and the camera: colour cast, exposure, blur and noise."""
-    cast = np.exp(rng.normal(0, 0.09) * np.array([1, 0, -1.3]) + rng.normal(0, 0.03, 3) + rng.normal(-0.05, 0.15))
-    saturation, veil = rng.uniform(0.65, 1.25), rng.uniform(-15, 25)
-    mixing = cast[:, None] * (saturation * np.eye(3) + (1 - saturation) / 3)
-    pixels = cv2.transform(pixels, np.column_stack([mixing * (1 - veil / 255), [veil] * 3]))
-    if (sigma := rng.uniform(-0.5, 1.3)) > 0.3:
-        pixels = cv2.GaussianBlur(pixels, (0, 0), sigma)
-    noise = rng.integers(0, 1 + (amount := rng.integers(1, 12)), pixels.shape, np.uint8)
-    return cv2.addWeighted(pixels, 1, noise, 1, -amount / 2)
-
-
 def lookalike(rng: np.random.Generator, cutout: np.ndarray, donor: np.ndarray) -> np.ndarray:
     """A hard negative of the same shape: the hue is rotated, or a band is painted over with the ``donor``."""
     changed = cutout.copy()
     if rng.random() < 0.5:
-        turn = cv2.Rodrigues(np.radians(rng.uniform(50, 310)) * np.ones(3) / np.sqrt(3))[0]
-        changed[..., :3] = cv2.transform(cutout[..., :3], turn)
+        changed[..., :3] = hue_turned(rng, cutout[..., :3], 50)
         return changed
     _, top, _, height = cv2.boundingRect(cutout[..., 3].copy())
     share = rng.uniform(0.3, 0.6)
