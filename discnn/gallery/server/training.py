@@ -17,7 +17,7 @@ from discnn.gallery.api import Gallery
 from discnn.gallery.heads import head_names
 from discnn.gallery.privacy import cause
 from discnn.gallery.storage import transaction
-from discnn.gallery.training_records import CONFIG, FOLDER
+from discnn.gallery.training_records import CONFIG, FOLDER, read_metrics
 from pairs.io.progress import EVERY_SECOND, console
 
 # By its path, since an application that mounts the server may have a module cli of its own.
@@ -39,8 +39,7 @@ class Training:
         self._is_stopping = False
 
     def start(self) -> None:
-        """With the settings of the gallery's last training, so that its backgrounds and photographs are kept."""
-        recipe = ["--recipe", str(last)] if (last := self._folder / FOLDER / CONFIG).is_file() else []
+        recipe = self._last_settings()
         variables = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8", EVERY_SECOND: "1"}
         with self._lock:
             if self.status["state"] == "running":
@@ -56,6 +55,14 @@ class Training:
             self.status, self._is_stopping = {"state": "running"}, False
             self._running = process, threading.Thread(target=self._watch, args=[process], daemon=True)
             self._running[1].start()
+
+    def _last_settings(self) -> list[str]:
+        """Those that gave the present heads, and not those of a training that has failed or been undone since."""
+        with transaction(self._folder) as store:
+            settings = (read_metrics(store) or {}).get("settings", {})
+        if settings:
+            return [f"--set={name}={value}" for name, value in settings.items() if value is not None]
+        return ["--recipe", str(last)] if (last := self._folder / FOLDER / CONFIG).is_file() else []
 
     def stop(self) -> None:
         """A kill leaves the old heads or the new, and the features that were computed stay in the cache."""

@@ -6,6 +6,8 @@ import tomllib
 import pytest
 
 from discnn.gallery.server import training
+from pairs.errors import InputError
+from tests.discnn.gallery.lessons import QUICK, quick_trace
 from tests.discnn.gallery.server.served import SLOW_TRAINING, editor, encoded
 from tests.discnn.gallery.shop import photograph, records
 
@@ -33,6 +35,17 @@ def test_it_trains_with_the_last_settings_and_the_server_then_detects(shop):
         assert client.post("/detect", **upload).is_success
     stored = tomllib.loads(config.read_text())
     assert stored["steps"] == 3 and "lr" in stored and config.with_name("report.html").is_file()
+
+
+def test_it_does_not_repeat_the_settings_of_a_failed_training(shop, monkeypatch, command):
+    monkeypatch.setattr("discnn.gallery.training.trace", quick_trace)
+    shop.train(**QUICK, seed=5)
+    first = (config := shop.folder / "training/config.toml").read_text()
+    with pytest.raises(InputError, match="lr="):
+        shop.train(**QUICK | {"steps": 20}, lr=1e30)
+    assert config.read_text() != first
+    assert command("gallery", "train", shop.folder, *training.Training(shop.folder)._last_settings())[0] == 0
+    assert config.read_text() == first
 
 
 def test_it_reads_the_lines_of_a_real_progress_bar(shop, monkeypatch):
