@@ -17,6 +17,7 @@ from eval.commands.identify import identify
 from eval.commands.options import (
     Backgrounds,
     Device,
+    Encoding,
     Intrinsics,
     Json,
     Recipe,
@@ -300,6 +301,7 @@ def evaluate(
         bool, Option("--detect", help="Score a gallery's detections, on a manifest with boxes, COCO JSON or BOP.")
     ] = False,
     intrinsics: Intrinsics = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
@@ -307,10 +309,12 @@ def evaluate(
     if kind_of(folder) == "gallery":
         if "turn" in reading or device not in ("auto", "cpu"):
             raise InputError(f"--turn and --device are for a run, and {folder} is a gallery.")
-        evaluate_gallery(folder, source, out, as_json, detect=detect, intrinsics=intrinsics, **reading)
+        evaluate_gallery(
+            folder, source, out, as_json, detect=detect, intrinsics=intrinsics, encoding=encoding, **reading
+        )
         return
-    if detect or intrinsics:
-        raise InputError(f"--detect and --intrinsics are for a gallery, and {folder} is a run.")
+    if detect or intrinsics or encoding:
+        raise InputError(f"--detect, --intrinsics and --encoding are for a gallery, and {folder} is a run.")
     if out:
         raise InputError(f"--out is for a gallery, and {folder} is none. For a run's page: discnn report {folder}")
     from eval.experiment import evaluate

@@ -3,6 +3,7 @@
 python -m benchmarks.trained DATA WORK cartons produce things --seeds 0 1 2    top-1, and how often known is right
 python -m benchmarks.trained DATA WORK flavours       products that were left out before training: are they refused?
 python -m benchmarks.trained DATA WORK photographs    with three shop photographs a product added
+python -m benchmarks.trained DATA WORK photos         with ten a product as --photos
 python -m benchmarks.trained DATA WORK small          galleries of one and of three cartons, asked about other brands
 python -m benchmarks.trained DATA WORK questions --seeds 0 1 2     the papers' questions, on the same scenes
 
@@ -12,15 +13,20 @@ DATA holds grocery, things and backgrounds, as docs/development.md lists them. O
 import argparse
 import shutil
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.gallery import brands, remembered_outputs, show, show_known
 from discnn.gallery.api import Gallery
-from discnn.gallery.sources import read_labelled
+from discnn.gallery.features import features_of
+from discnn.gallery.recognizer import Recognizer
+from discnn.gallery.sources import pictures, read_labelled
+from discnn.gallery.storage import transaction
 
 FOLDS = 4
 QUESTIONS = {
@@ -38,7 +44,7 @@ def grocery(kind: str, split: str) -> pd.DataFrame:
 def new_gallery(name: str, views: pd.DataFrame) -> Path:
     shutil.rmtree(folder := ARGS.work / name, ignore_errors=True)
     with remembered_outputs(ARGS.work / "cache"):
-        Gallery(folder).add(views)
+        Gallery(folder, ARGS.model).add(views)
     return folder
 
 
@@ -89,6 +95,13 @@ def photographs() -> None:
     compare("with photographs", views, grocery("cartons", ARGS.split))
 
 
+def photos() -> None:
+    folder, real = new_gallery("photos", grocery("cartons", "studio")), ARGS.work / "photos.csv"
+    grocery("cartons", "tune").groupby("object").sample(10, random_state=0)[["path", "object"]].to_csv(real)
+    train(folder, ARGS.seeds[0], photos=real)
+    show_answers("trained with ten photographs a product", ask(folder, grocery("cartons", ARGS.split)))
+
+
 def flavours() -> None:
     """Each fold leaves out every fourth product. Those whose brand stays in the gallery are the unknown flavours."""
     studio, photographs, seed = grocery("cartons", "studio"), grocery("cartons", ARGS.split), ARGS.seeds[0]
@@ -122,21 +135,36 @@ def small() -> None:
 
 
 def questions() -> None:
-    """``lead`` is the confidence's AUROC between each photograph and the same one without its product's prototype."""
-    folder, photographs = new_gallery("questions", grocery("cartons", "studio")), grocery("cartons", ARGS.split)
-    for title, settings in QUESTIONS.items():
-        found = []
-        for seed in ARGS.seeds:
-            train(folder, seed, **settings)
-            answers = ask(folder, photographs)
-            both = answers[["confidence", "confidence_without"]].to_numpy().T
-            lead = roc_auc_score(np.repeat([1, 0], len(answers)), both.ravel())
-            found.append([100 * answers["right"].mean(), 100 * answers["known"].mean(), lead])
-        print(f"{title}: top-1, answered and lead, by seed: {np.transpose(found).round(3).tolist()}", flush=True)
+    """The identity head alone, on every other ``tune`` photograph. Each seed's variants train on the same scenes."""
+    folder, table = new_gallery("questions", grocery("cartons", "studio")), grocery("cartons", "tune").iloc[::2]
+    recognizer, rows = Recognizer(), []
+    with remembered_outputs(ARGS.work / "cache"), transaction(folder) as store:
+        encoder, read = recognizer.encoder(store), pictures(table.reset_index(drop=True), "Encoding")
+        features = [features_of(encoder, picture, for_heads_too=True).for_heads for _, picture in read]
+    for seed, (title, settings) in product(ARGS.seeds, QUESTIONS.items()):
+        train(folder, seed, **settings)
+        with transaction(folder) as store:
+            cosines = pd.DataFrame(recognizer.heads(store).verdict(one).cosines for one in features)
+        is_true = cosines.columns.to_numpy() == table["object"].to_numpy()[:, None]
+        own, rival = cosines.to_numpy()[is_true], cosines.mask(is_true).max(axis=1)
+        lead = roc_auc_score(np.repeat([1, 0], len(own)), np.r_[own, rival])
+        rows.append({"variant": title, "seed": seed, "top-1": 100 * (own > rival).mean(), "AUROC": 100 * lead})
+        print(rows[-1], flush=True)
+    scores = pd.DataFrame(rows).set_index(["variant", "seed"])
+    for title in QUESTIONS:
+        gains = scores.loc[title] - scores.loc[next(iter(QUESTIONS))]
+        reach = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
+        print(
+            title,
+            *(
+                f"{key} {scores.loc[title, key].mean():.1f}, gain {gains[key].mean():.1f} ± {reach[key]:.1f};"
+                for key in scores
+            ),
+        )
 
 
 if __name__ == "__main__":
-    parts = {one.__name__: one for one in (cartons, produce, things, photographs, flavours, small, questions)}
+    parts = {one.__name__: one for one in (cartons, produce, things, photographs, photos, flavours, small, questions)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
@@ -145,6 +173,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS))
     parser.add_argument("--no-backgrounds", action="store_true")
+    parser.add_argument("--model")
     ARGS = parser.parse_args()
     for part in ARGS.parts:
         parts[part]()

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,11 +17,11 @@ from discnn.gallery import (
     adding,
     creating,
     detecting,
-    detection,
     detection_evaluation,
     evaluation,
     export,
     frames,
+    identifying,
     labelled,
     sources,
     upkeep,
@@ -39,6 +39,8 @@ from pairs.cpus import map_on_cores
 from pairs.errors import InputError
 from pairs.images import Picture
 from pairs.io.progress import warn
+from pairs.io.tables import offering_encodings
+from pairs.readers.options import Options
 
 MOST_CANDIDATES = 100
 _MOST_ALIKE = 5  # near-duplicates of one object, with itself
@@ -231,19 +233,7 @@ class Gallery:
             if _calibration_state(store) == "stale" and not self._has_warned:
                 self._has_warned = True
                 warn(f"The calibration of {self.folder} is stale, so its precision may not hold. Calibrate it again.")
-
-            def answer(one: tuple[object, Picture]) -> dict[str, Any]:
-                recognizer, picture = self._recognizer, one[1]
-                ranked = recognizer.ranking(store, picture, recognizer.features(store, picture))(k, None)
-                found = recognizer.answer(store, ranked, k, points)
-                return found | detection.remarks(store, recognizer, picture, ranked[0], found)
-
-            untrained = detecting.UntrainedMeshes(store, self._recognizer)
-            with closing(map_on_cores(answer, frames.photographs(images, intrinsics, fps))) as results:
-                for (address, picture), found in results:
-                    if intrinsics is not None and picture.intrinsics and "pose" not in found:
-                        untrained.check([found["object"]])
-                    yield picture, Answer(address | found)
+            yield from identifying.identify_each(store, self._recognizer, images, k, points, intrinsics, fps)
 
     def detect(self, images: Images, intrinsics: GivenIntrinsics = None, fps: float | None = None) -> list[Detections]:
         """Find, name and count the objects in each image. The gallery must have been trained.
@@ -278,6 +268,7 @@ class Gallery:
         intrinsics: GivenIntrinsics = None,
         format: str | None = None,
         columns: Iterable[str] = (),
+        encoding: str | None = None,
     ) -> Any:
         """Score the gallery on labelled photographs, which are read as ``add`` reads views. It does not change.
 
@@ -286,11 +277,13 @@ class Gallery:
         Returns the keys of ``evaluate --json``, as an ``Evaluation`` or a ``DetectionEvaluation``.
         """
         if detect:
+            options = Options(columns=tuple(columns), encoding=encoding)
             with transaction(self.folder) as store:
-                return detection_evaluation.evaluate(store, self._recognizer, photographs, intrinsics, format, columns)
+                return detection_evaluation.evaluate(store, self._recognizer, photographs, intrinsics, format, options)
         if intrinsics is not None:
             raise InputError("--intrinsics is for scoring whole scenes. Add --detect, or leave it out.")
-        table = sources.read_labelled(photographs, format=format, columns=columns)
+        with offering_encodings():
+            table = sources.read_labelled(photographs, format=format, columns=columns, encoding=encoding)
         with transaction(self.folder) as store:
             return evaluation.evaluate(store, self._recognizer, table)
 
@@ -302,6 +295,7 @@ class Gallery:
         force: bool = False,
         format: str | None = None,
         columns: Iterable[str] = (),
+        encoding: str | None = None,
     ) -> dict[str, Any]:
         """Set the threshold of ``known`` so that ``precision`` of the known answers to new photographs are right.
 
@@ -309,7 +303,8 @@ class Gallery:
         threshold whenever it changes. A threshold that answers under a tenth of them is refused, unless ``force``.
         Returns the ``threshold``, and what it gives on these photographs.
         """
-        table = sources.read_labelled(photographs, format=format, columns=columns)
+        with offering_encodings():
+            table = sources.read_labelled(photographs, format=format, columns=columns, encoding=encoding)
         with transaction(self.folder, write=True, change="calibrate") as store:
             return labelled.calibrate(store, self._recognizer, table, precision, force)
 

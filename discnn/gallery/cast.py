@@ -12,10 +12,11 @@ from discnn.config.heads import HeadSettings
 from discnn.data.synthetic_scenes.canvas import UNKNOWN
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.data.synthetic_scenes.scenery import Scenery
-from discnn.data.synthetic_scenes.subjects import Subject
-from discnn.gallery import sources
+from discnn.data.synthetic_scenes.subjects import Subject, cutout_of
+from discnn.gallery import keypoints, matching, sources
 from discnn.gallery.names import Names
-from discnn.gallery.storage import Store
+from discnn.gallery.recognizer import reference
+from discnn.gallery.storage import Store, View
 from pairs.errors import InputError, some
 from pairs.images import Picture
 from pairs.io.progress import warn
@@ -25,20 +26,21 @@ from pairs.thumbnails import read_thumbnail
 
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 500, 512
 _MOST_PHOTOGRAPHS_AN_OBJECT = 50
+_MOST_TRIED = 24  # of an object's cut-out views, to find its outline in a photograph
 
 
 def scene_maker(store: Store, settings: HeadSettings) -> SceneMaker:
     """Its subjects are the gallery's objects, numbered from 0, and then those that only ``photos`` has."""
     meshes = {name: Mesh.from_bytes(data) for name, data in store.object_parts("mesh").items()}
-    views: dict[str, list[Callable[[], Picture]]] = {name: [] for name in sorted(store.objects())}
+    views: dict[str, list[View]] = {name: [] for name in sorted(store.objects())}
     if not views:
         raise InputError(f"{store.folder} has no objects. Add some with: discnn gallery add {store.folder} SOURCE")
     for view in store.views():
         if not (view.object in meshes and is_mesh(view.source)):
-            views[view.object].append(partial(store.picture, view.id))
+            views[view.object].append(view)
     photographs = _photographs(store, settings.photos) if settings.photos else {}
     subjects = [
-        Subject(number, name, [*own, *photographs.pop(name, [])], meshes.get(name))
+        _subject(store, Subject(number, name, photographs.pop(name, []), meshes.get(name)), own)
         for number, (name, own) in enumerate(views.items())
     ]
     if photographs:
@@ -49,6 +51,25 @@ def scene_maker(store: Store, settings: HeadSettings) -> SceneMaker:
     return SceneMaker(
         subjects, Scenery(_backgrounds(settings.backgrounds) if settings.backgrounds else ()), settings.seed
     )
+
+
+def _subject(store: Store, subject: Subject, stored: list[View]) -> Subject:
+    """With its ``stored`` views too. Beside a cut-out view or a mesh, whole photographs are set apart."""
+    readers = [*(partial(store.picture, view.id) for view in stored), *subject.views]
+    cut_out = [view.id for view in stored if view.is_cut_out]
+    if not (cut_out or subject.mesh):
+        return subject._replace(views=readers)
+
+    def outlined(read: Callable[[], Picture]) -> Picture:
+        picture = read()
+        studio = [reference(store, view, True) for view in cut_out[:: len(cut_out) // _MOST_TRIED + 1]]
+        found = keypoints.detect(picture.pixels, matching.KEYPOINT_SIDE)
+        return picture._replace(mask=matching.outline_in(picture.pixels, found, studio))
+
+    others = readers[len(stored) :] + [read for read, view in zip(readers, stored, strict=False) if not view.is_cut_out]
+    whole = dict.fromkeys(read for read in others if cutout_of(read).kind == "photograph")
+    views = [read for read in readers if read not in whole]
+    return subject._replace(views=views, photographs=[partial(outlined, read) for read in whole])
 
 
 def _photographs(store: Store, source: str) -> dict[str, list[Callable[[], Picture]]]:

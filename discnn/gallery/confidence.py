@@ -40,7 +40,7 @@ def confidence(candidates: list[Ranked]) -> Confidence:
         both, odds = is_alike * is_same, np.exp(10 * max(best.cosine - 0.35, 0))
         is_alike *= odds / (1 + both * (odds - 1))
         steepness = 20
-        is_learned = expit(20 * (best.cosine - max(0.26, best.verdict.none))) if best.verdict.may_deny else 1.0
+        is_learned = expit(20 * (best.cosine - max(0.26, best.verdict.none)))
     is_ahead = expit(steepness * (best.score - others[0].score)) if others else 1.0
     if is_alike < 0.5 or is_alike <= min(is_same, is_ahead, is_learned):
         doubt = "nothing in the gallery is enough like it"

@@ -1,6 +1,5 @@
 """From a photograph to its objects: the detector's boxes, each named as ``identify`` would name it."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,10 +8,8 @@ from PIL import Image
 from discnn.gallery import boxes, calibration, locating, sources
 from discnn.gallery.answers import SURE_BOX, Answer, Candidate, Detection
 from discnn.gallery.heads import DETECTOR, head_names
-from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.storage import DETECTOR_MODEL, Store
-from discnn.models.patch_features import patch_features
+from discnn.gallery.storage import Store
 from pairs.cpus import map_on_cores
 from pairs.errors import InputError
 from pairs.images import Picture
@@ -21,7 +18,6 @@ LONGEST_SIDE = 2688  # no detail beyond this is used, so a larger photograph can
 _CANDIDATES = 3
 _SURE_SHARE = 0.9  # a mesh that the detector names so surely goes straight to the pose head, which checks the name
 _WORTH_A_POSE, _NAME_WEIGHT = 0.3, 0.2
-_CLUTTERED, _COMPARABLE = 0.1, 0.4  # shares: of the patches that show other objects, and of the largest box's area
 
 
 def check_trained(store: Store) -> None:
@@ -32,7 +28,7 @@ def check_trained(store: Store) -> None:
 def detect(store: Store, recognizer: Recognizer, picture: Picture) -> list[Detection]:
     """The surest box first. Boxes are in the picture's pixels. It uses all cores."""
     check_trained(store)
-    found = _boxes(store, recognizer, boxes.find, picture)
+    found = boxes.find(recognizer.detector(store), picture.pixels)
     describe = partial(_described, store, recognizer, picture)
     described = [one for _, one in map_on_cores(lambda row: describe(*row), zip(*found, strict=True)) if one]
     kept: list[Detection] = []
@@ -42,36 +38,6 @@ def detect(store: Store, recognizer: Recognizer, picture: Picture) -> list[Detec
         if not (boxes.overlaps(np.array(one.box), same)[0] >= boxes.SAME_OBJECT).any():
             kept.append(one)
     return kept
-
-
-def remarks(store: Store, recognizer: Recognizer, picture: Picture, best: Ranked, answer: Answer) -> dict[str, object]:
-    """What the detector adds to ``identify``'s answer: that there are ``several`` objects, and a mesh's ``pose``."""
-    heads, said = recognizer.heads(store), dict[str, object]()
-    if heads is None or DETECTOR not in head_names(store):
-        return said
-    if picture.box is None and (not answer.known or (best.verdict and best.verdict.others > _CLUTTERED)):
-        found = _boxes(store, recognizer, boxes.glance, picture)
-        areas = (found.corners[:, 2:] - found.corners[:, :2]).prod(axis=1)[found.scores >= SURE_BOX]
-        # Small objects behind a known one are its setting, but with no known one they are what the picture shows.
-        least = _COMPARABLE * areas.max(initial=0) if answer.known else 0
-        said |= {"several": True} if (areas >= least).sum() > 1 else {}
-    if picture.intrinsics and heads.surface(store, answer.object):
-        posed = [one for one in detect(store, recognizer, picture) if one.pose and one.object == answer.object]
-        said |= {key: one[key] for one in posed[:1] for key in ("pose", "pose_confidence")}
-    return said
-
-
-def _boxes(store: Store, recognizer: Recognizer, search: Callable[..., boxes.Boxes], picture: Picture) -> boxes.Boxes:
-    heads = recognizer.heads(store)
-    assert heads is not None
-    encoder = recognizer.encoder(store, DETECTOR_MODEL)
-    detector = boxes.Detector(
-        lambda tile: patch_features(recognizer.encoder(store, DETECTOR_MODEL), tile),
-        partial(heads.run, DETECTOR),
-        encoder.framing.size,
-        encoder.patches_a_side,
-    )
-    return search(detector, picture.pixels)
 
 
 def _described(
@@ -86,28 +52,41 @@ def _described(
     if shares.get(guess, 0) >= _SURE_SHARE and heads.surface(store, guess):
         answer = _as_answer(store, guess, shares[guess])
     else:
-        crop = _cropped(picture.pixels, box)
         # Templates are slow. They are needed only to verify a mesh that the detector's name cannot speak for.
-        ranking = recognizer.ranking(store, crop, recognizer.features(store, crop), orient=not heads.is_current)
-        answer = recognizer.answer(store, ranking(_CANDIDATES, None), _CANDIDATES)
-        answer = Answer({key: value for key, value in answer.items() if key not in ("rotation", "symmetries")})
+        answer = _identified(store, recognizer, _cropped(picture.pixels, box), orient=not heads.is_current)
     surface, named = heads.surface(store, answer.object), max(answer.confidence, shares.get(answer.object, 0))
     if not surface or named < _WORTH_A_POSE:
-        # A crop that is even a little like one of the objects is likelier to be an object at all.
-        sure = float((1 - _NAME_WEIGHT) * score + _NAME_WEIGHT * answer.confidence**0.3)
-        doubt = {"known": False, "reason": "the box is doubtful"} if answer.known and sure < SURE_BOX else {}
-        own = {"box": box.tolist(), "box_confidence": sure}
-        return Detection(own | answer | doubt, confidence=sure * answer.confidence)
-    if not (located := locating.locate(store, recognizer, picture, surface, box, score)):
+        return _boxed(answer, box, score)
+    if not (located := locating.locate(recognizer.pose_reader(store), picture, surface, box, score)):
         return None
-    found = Detection({"box": located.box.tolist(), "box_confidence": located.confidence} | answer)
-    found["known"] = located.confidence >= SURE_BOX and named >= calibration.threshold(store.setting("calibration"))
-    found["confidence"], reason = located.confidence * named, found.pop("reason", "no pose explains it well")
-    found |= {} if found.known else {"reason": reason}
+    is_named = named >= calibration.threshold(store.setting("calibration"))
+    found = _posed(Answer(answer, known=is_named, confidence=named), located)
     if picture.intrinsics:
         found |= {"pose": located.pose.tolist(), "pose_confidence": located.pose_confidence}
         found |= {"symmetries": count} if (count := len(surface.viewpoints.mesh.symmetries)) > 1 else {}
     return found
+
+
+def _identified(store: Store, recognizer: Recognizer, crop: Picture, orient: bool) -> Answer:
+    ranking = recognizer.ranking(store, crop, recognizer.features(store, crop), orient)
+    answer = recognizer.answer(store, ranking(_CANDIDATES, None), _CANDIDATES)
+    return Answer({key: value for key, value in answer.items() if key not in ("rotation", "symmetries")})
+
+
+def _boxed(answer: Answer, box: np.ndarray, score: float) -> Detection:
+    # A crop that is even a little like one of the objects is likelier to be an object at all.
+    sure = float((1 - _NAME_WEIGHT) * score + _NAME_WEIGHT * answer.confidence**0.3)
+    doubt = {"known": False, "reason": "the box is doubtful"} if answer.known and sure < SURE_BOX else {}
+    own = {"box": box.tolist(), "box_confidence": sure}
+    return Detection(own | answer | doubt, confidence=sure * answer.confidence)
+
+
+def _posed(answer: Answer, located: locating.Located) -> Detection:
+    found = Detection({"box": located.box.tolist(), "box_confidence": located.confidence} | answer)
+    reason = found.pop("reason", "no pose explains it well")
+    found["known"] = answer.known and located.confidence >= SURE_BOX
+    found["confidence"] = located.confidence * answer.confidence
+    return found if found.known else Detection(found, reason=reason)
 
 
 def _as_answer(store: Store, name: str, share: float) -> Answer:

@@ -1,6 +1,6 @@
 """The scores that detections earn on labelled scenes, whichever detector made them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from discnn.metrics.detection import detection_metrics, matches
 from discnn.metrics.intervals import Metric, bootstrap_mean
 from pairs.errors import some
 from pairs.io.progress import warn
+from pairs.io.tables import offering_encodings
 from pairs.manifest import BOX, addresses
 from pairs.mesh import Mesh
 from pairs.readers.options import Options
@@ -83,12 +84,13 @@ def evaluate(
     source: str | Path | pd.DataFrame,
     intrinsics: GivenIntrinsics,
     format: str | None,
-    columns: Iterable[str],
+    options: Options,
 ) -> DetectionEvaluation:
     """Each image is judged by itself, even if it is a video's frame."""
     detection.check_trained(store)
     cameras = Cameras(intrinsics)
-    scenes = read_scenes(source, format, Options(columns=tuple(columns)))
+    with offering_encodings():
+        scenes = read_scenes(source, format, options)
     for problem in scenes.problems:
         warn(problem)
     detector = detecting.Detector(store, recognizer, cameras)

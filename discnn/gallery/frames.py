@@ -17,6 +17,7 @@ from pairs.audit import readable
 from pairs.errors import InputError
 from pairs.images import Picture
 from pairs.io.progress import progress, warn
+from pairs.io.tables import offering_encodings
 from pairs.io.videos import Video, frames_at_rate
 from pairs.lens import Lens, Undistorted
 from pairs.manifest import BOX, addresses, column
@@ -87,6 +88,7 @@ def _through(lens: Lens | None, picture: Picture) -> Picture:
     return Undistorted(picture, lens).picture if lens else picture._replace(intrinsics=None)
 
 
+@offering_encodings()
 def read_whole(
     source: str | Path | pd.DataFrame,
     format: str | None = None,

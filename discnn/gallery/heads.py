@@ -23,16 +23,14 @@ from pairs.mesh import Mesh
 IDENTITY, DETECTOR, POSE = "identity", "detector", "pose"
 MAPS = "fragment maps"
 _NONE, _PROTOTYPES = "none", "prototypes"
-_FEW_PHOTOGRAPHS = 0.05  # as a share of the close scenes
 Arrays = Mapping[str, np.ndarray]
 
 
 class Seen(NamedTuple):
-    """What training saw: so many ``objects``, the views up to ``last_view``, and a share of whole ``photographs``."""
+    """What training saw: so many ``objects``, and the views up to ``last_view``."""
 
     objects: int
     last_view: int
-    photographs: float
 
 
 class Verdict(NamedTuple):
@@ -43,15 +41,12 @@ class Verdict(NamedTuple):
         none: the same for look-alikes or background, whichever is higher.
         last_view: the ``id`` of the last view that training saw.
         others: the share of the picture that shows a trained object which is not the main one.
-        may_deny: whether a low cosine counts against an answer. A head that learned from a few whole photographs gives
-            all others low cosines.
     """
 
     cosines: dict[str, float]
     none: float
     last_view: int
     others: float
-    may_deny: bool = True
 
 
 def keep(store: Store, graphs: Mapping[str, bytes], objects: Mapping[str, Arrays], none: Arrays, seen: Seen) -> None:
@@ -87,7 +82,6 @@ class Heads:
             head: np.vstack([*(own[head] for own in self.objects.values()), none])
             for head, none in load(store.blob(_NONE)).items()
         }
-        self._may_deny = store.setting("heads")["photographs"] < _FEW_PHOTOGRAPHS
         self.is_current = (
             len(self.objects) == store.setting("heads")["objects"] and store.last_view() <= self._last_view
         )
@@ -115,13 +109,7 @@ class Heads:
         cosines = (self._tables[IDENTITY] @ (weights @ identity / weights.sum())).tolist()
         is_object = (identity @ self._tables[IDENTITY].T).argmax(axis=1) < count
         others = float((is_object & (main < 0)).mean())
-        return Verdict(
-            dict(zip(self.objects, cosines, strict=False)),
-            max(cosines[count:]),
-            self._last_view,
-            others,
-            self._may_deny,
-        )
+        return Verdict(dict(zip(self.objects, cosines, strict=False)), max(cosines[count:]), self._last_view, others)
 
     def shares(self, embedding: np.ndarray) -> dict[str, float]:
         """The detector's own probability of each trained object, for a box with this embedding."""

@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 from safetensors.numpy import load, save
 
-from discnn.gallery import calibration, sources
+from discnn.gallery import calibration, locating, sources
 from discnn.gallery.confidence import confidence
 from discnn.gallery.features import Features
 from discnn.gallery.names import Name, Names
@@ -27,6 +27,7 @@ from pairs.errors import InputError, some
 from pairs.images import Picture
 from pairs.io.progress import progress, warn
 from pairs.readers.words import spelling
+from pairs.rotations import orientations
 
 # A photograph's ranked objects, and those that it would get if the gallery lacked its true object.
 _Rankings = tuple[list[Ranked], list[Ranked]]
@@ -86,13 +87,17 @@ def ask(store: Store, recognizer: Recognizer, table: pd.DataFrame, keep: bool = 
         warn(f"These count as the gallery's objects of that name in another category: {some(sorted(doubtful))}.")
     # The boxes of one image, or the frames of one video, share a camera and a light, and so tell less.
     weights = (table.groupby("path")["path"].transform("size") ** -0.5).tolist()
+    is_oriented = not keep and not np.isnan(orientations(table)).all()  # else no rotation is scored, so none is sought
     if keep:
         store.forget_photographs()
 
     def work(one: tuple[int, Picture]) -> tuple[_Rankings, bytes]:
         picture, features = one[1], recognizer.features(store, one[1])
         packed = _packed(picture, features) if keep else b""
-        return _rankings(store, recognizer, picture, features, objects[one[0]]), packed
+        ranked, without = _rankings(store, recognizer, picture, features, objects[one[0]])
+        if is_oriented:
+            ranked, _ = locating.with_best_located(store, recognizer, picture, ranked)
+        return (ranked, without), packed
 
     with closing(map_on_cores(work, sources.pictures(table, "Identifying"))) as results:
         for (row, picture), (rankings, packed) in results:

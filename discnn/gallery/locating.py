@@ -3,17 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from discnn.gallery import poses
-from discnn.gallery.heads import POSE
+from discnn.gallery import boxes, poses
+from discnn.gallery.heads import DETECTOR, head_names
 from discnn.gallery.poses.estimation import PoseReader, Surface
+from discnn.gallery.poses.geometry import placed
+from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.storage import POSE_MODEL, Store
-from discnn.models.patch_features import patch_features
+from discnn.gallery.storage import Store
 from pairs.images import Picture
 
 LEAST_CONFIDENCE = 0.03  # a detection that the pose head believes less is dropped
+_PLACES = 2  # the boxes in which identify looks for its answer
 _USUAL_AGREEMENT = 0.15  # stands in until a pose is refined, so that hopeless boxes need not be
 
 
@@ -36,13 +39,29 @@ def pose_chance(refined: poses.Refined) -> float:
     return float(expit(15 * refined.agreement - 1.4 * np.log(refined.uncertainty + 1e-3) - 7.1))
 
 
-def locate(
-    store: Store, recognizer: Recognizer, picture: Picture, surface: Surface, box: np.ndarray, score: float
-) -> Located | None:
-    """None if no pose explains the box. Without intrinsics a usual lens is assumed, and only the box is of use."""
-    heads, encoder = recognizer.heads(store), recognizer.encoder(store, POSE_MODEL)
-    assert heads is not None
-    reader = PoseReader(lambda crop: heads.run(POSE, patch_features(encoder, crop)), encoder.framing.size)
+def with_best_located(
+    store: Store, recognizer: Recognizer, picture: Picture, ranked: list[Ranked]
+) -> tuple[list[Ranked], Located | None]:
+    """If the best candidate has a trained mesh, it is looked for, and its pose gives it its ``rotation``."""
+    heads, (best, *others) = recognizer.heads(store), ranked
+    if not heads or not (surface := heads.surface(store, name := best.view.object)):
+        return ranked, None
+    places = [(np.array([0.0, 0, *picture.pixels.shape[1::-1]]), 1.0)]
+    if not picture.box and DETECTOR in head_names(store):
+        # Whoever gives a camera wants a pose, even of a small object in a whole frame.
+        seen = (boxes.find if picture.intrinsics else boxes.glance)(recognizer.detector(store), picture.pixels)
+        chances = seen.scores * [heads.shares(one)[name] for one in seen.embeddings]
+        places = [(seen.corners[row], seen.scores[row]) for row in np.argsort(-chances)[:_PLACES]] or places
+    tried = filter(None, (locate(recognizer.pose_reader(store), picture, surface, *place) for place in places))
+    if not (found := max(tried, key=lambda one: one.confidence, default=None)):
+        return ranked, None
+    mesh = surface.viewpoints.mesh
+    sight = Rotation.align_vectors([placed(mesh.centre, found.pose)], [[0, 0, 1]])[0].as_matrix()
+    return [best._replace(rotation=sight.T @ found.pose[:3, :3] @ mesh.upright.T), *others], found
+
+
+def locate(reader: PoseReader, picture: Picture, surface: Surface, box: np.ndarray, score: float) -> Located | None:
+    """None if no pose explains the box. Without intrinsics a usual lens is assumed, and the distance is of no use."""
     first = reader.first_look(picture.pixels, surface, box)[0]
     if box_chance(score, first.fit) < LEAST_CONFIDENCE:
         return None

@@ -1,6 +1,7 @@
 """Compares one view with a photograph: by patch tokens, keypoints, colour and shape."""
 
 import io
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ from discnn.gallery.keypoints import Alignment, Keypoints
 from pairs.images import Picture, border
 from pairs.outline import is_cropped, outline
 
+PRINTED = 0.5  # so much verified evidence says that two images show the same print
 _SIGN_COSINE = np.sqrt(2 / np.pi)  # between a normal vector and its signs
-_KEYPOINT_SIDE = 256  # at which keypoints are detected
+KEYPOINT_SIDE = 256  # at which keypoints are detected
 _ALIGNED_SIDE, _SHADING_BLUR, _FEWEST_ALIGNED = 48, 3, 30  # in pixels of the aligned images
 _SAMPLES_A_SIDE = 4
 _MIDDLE_SPREAD, _LEAST_WEIGHT = 0.25, 0.2
@@ -104,7 +106,7 @@ def inside(outline: np.ndarray, side: int) -> np.ndarray:
 def query(picture: Picture, features: Features) -> Query:
     tokens = features.patch_tokens
     colours = _sampled(picture.pixels, _places(features.box, len(tokens)))
-    found = keypoints.detect(picture.pixels, _KEYPOINT_SIDE, picture.mask)
+    found = keypoints.detect(picture.pixels, KEYPOINT_SIDE, picture.mask)
     return Query(picture, features.is_cut_out, tokens.reshape(-1, tokens.shape[2]), colours, found)
 
 
@@ -123,7 +125,7 @@ def reference(thumbnail: bytes, packed: bytes, is_cut_out: bool) -> Reference:
         stored["middle"],
         _sampled(pixels, places),
         _sampled(weights, places).mean(axis=1) + 1e-3,
-        keypoints.detect(pixels, _KEYPOINT_SIDE, weights > _LEAST_WEIGHT),
+        keypoints.detect(pixels, KEYPOINT_SIDE, weights > _LEAST_WEIGHT),
     )
 
 
@@ -137,19 +139,34 @@ def match(view: Reference, photograph: Query) -> Match:
         *_setting(view, photograph, cosines.max(axis=1)),
         has_surroundings=not (view.is_cut_out or is_cropped(view.pixels)),
     )
-    side = float(np.ptp(view.corners, axis=0).max() + 1)
-    aligned, pixels = keypoints.align(view.keypoints, photograph.keypoints, side), photograph.picture.pixels
+    aligned, verified = _verified(view, pixels := photograph.picture.pixels, photograph.keypoints)
     # Without keypoints, a cut-out view may show the object from another side, and so in other proportions.
     if photograph.picture.box and (aligned if view.is_cut_out else is_cropped(view.pixels)):
         found = found._replace(misshape=_misshape(view, pixels, aligned))
     if not aligned:
         return found
-    agreement = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
     return found._replace(
-        verified=float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * agreement,
+        verified=verified,
         points=np.hstack([aligned.in_photograph / pixels.shape[1::-1], aligned.in_view / view.pixels.shape[1::-1]]),
         roll=float(np.arctan2(aligned.affine[1, 0] - aligned.affine[0, 1], np.trace(aligned.affine))),
     )
+
+
+def outline_in(pixels: np.ndarray, found: Keypoints, views: Iterable[Reference]) -> np.ndarray | None:
+    """Where a photograph shows an object: the outline of the cut-out view that keypoints verify best, if any."""
+    tried = [(*_verified(view, pixels, found), view) for view in views]
+    aligned, verified, view = max(tried, key=lambda one: one[1], default=(None, 0.0, None))
+    if not aligned or not view or verified < PRINTED:
+        return None
+    return cv2.warpAffine(view.weights, aligned.affine, pixels.shape[1::-1]) > 0.5
+
+
+def _verified(view: Reference, pixels: np.ndarray, found: Keypoints) -> tuple[Alignment | None, float]:
+    side = float(np.ptp(view.corners, axis=0).max() + 1)
+    if not (aligned := keypoints.align(view.keypoints, found, side)):
+        return None, 0.0
+    agreement = _aligned_correlation(view, pixels, aligned.affine, _ALIGNED_SIDE / side)
+    return aligned, float(np.log(len(aligned.in_view) + 2 - keypoints.FEWEST_MATCHES)) * agreement
 
 
 def _backdrop_share(view: Reference, photograph: Query) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from discnn.gallery.heads import Verdict
-from discnn.gallery.matching import Match
+from discnn.gallery.matching import PRINTED, Match
 from discnn.gallery.orientation import Pose, rolled
 from discnn.gallery.search import Hit
 from discnn.gallery.storage import View
@@ -17,7 +17,6 @@ from discnn.gallery.storage import View
 SHORTLIST, _ALWAYS_MATCHED = 20, 3  # objects
 _REACH = 0.3  # in similarity: an object that is further behind the nearest is not matched, which saves time
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT, _HEAD_WEIGHT = 0.5, 0.3, 0.2, 5.0, 0.5
-_PRINTED = 0.5  # so much verified evidence for any candidate says that the photograph shows print
 _SAME_SIGHT = 20  # verified keypoints
 _SURROUNDINGS_HANDICAP = 0.6
 _UNMATCHED = Match(0.0, 0.0, 1.0)
@@ -40,14 +39,22 @@ class Ranked(NamedTuple):
     verdict: Verdict | None = None
 
 
-def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) -> list[Ranked]:
-    """The objects that the search found, each by the best of its nearest views, best first."""
+def rank(
+    nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match], shows: Callable[[View, View], bool]
+) -> list[Ranked]:
+    """The objects that the search found, each by the best of its nearest views, best first.
+
+    ``shows`` says whether a view that is a photograph shows the print of a cut-out view.
+    """
     least = nearest[0][0][0].similarity - _REACH
     count = max(_ALWAYS_MATCHED, sum(views[0][0].similarity >= least for views in nearest[:SHORTLIST]))
     matched = [[(hit, view, match(view)) for hit, view in views] for views in nearest[:count]]
     # Where each colour lies tells printed things apart, and misleads on fruit, of which no two have the same marks.
-    is_printed = any(found.verified >= _PRINTED for views in matched for *_, found in views)
-    is_explained = any(view.is_cut_out and found.verified >= _PRINTED for views in matched for _, view, found in views)
+    is_printed = any(found.verified >= PRINTED for views in matched for *_, found in views)
+    is_explained = any(view.is_cut_out and found.verified >= PRINTED for views in matched for _, view, found in views)
+    # Blur can leave a picture of print unverified. The gallery's own photographs still tell that its cut-outs serve.
+    mixed = (sorted((view for _, view, _ in own), key=lambda view: view.is_cut_out) for own in matched if len(own) > 1)
+    is_explained = is_explained or any(shows(*pair) for pair in mixed)
 
     def scored(hit: Hit, view: View, found: Match) -> Ranked:
         gain = _PATCHES_WEIGHT * found.patches + _VERIFIED_WEIGHT * found.verified
@@ -67,16 +74,17 @@ def rank(nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match]) 
 def with_head(ranked: list[Ranked], verdict: Verdict | None) -> list[Ranked]:
     """Rank the trained objects again, with the identity head. The best of them keeps the best's score.
 
-    So an object or a view that came after training wins whenever it would have won with no training.
+    So an object or a view that came after training wins whenever it would have won with no training. So does a view
+    that is a whole photograph, of which the head has learned little.
     """
     # The head knows each object from a few views, which serves for print and meshes, and misleads on fruit.
-    if verdict is None or not any(one.match.verified >= _PRINTED or one.view.rotation for one in ranked[:SHORTLIST]):
+    if verdict is None or not any(one.match.verified >= PRINTED or one.view.rotation for one in ranked[:SHORTLIST]):
         return ranked
     compared = [one._replace(verdict=verdict) for one in ranked[:SHORTLIST]]
     trained = [
         row
         for row, one in enumerate(compared)
-        if one.view.object in verdict.cosines and one.view.id <= verdict.last_view
+        if one.view.object in verdict.cosines and one.view.id <= verdict.last_view and not one.match.has_surroundings
     ]
     cosines = [verdict.cosines[compared[row].view.object] for row in trained]
     scores = [compared[row].score + _HEAD_WEIGHT * cosine for row, cosine in zip(trained, cosines, strict=True)]

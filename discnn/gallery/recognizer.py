@@ -4,18 +4,23 @@ import threading
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+
+import numpy as np
 
 from discnn.gallery import calibration, matching, orientation
 from discnn.gallery.answers import Answer, Candidate
+from discnn.gallery.boxes import Detector
 from discnn.gallery.confidence import confidence
 from discnn.gallery.features import Features, features_of
-from discnn.gallery.heads import Heads, head_names
+from discnn.gallery.heads import DETECTOR, POSE, Heads, head_names
 from discnn.gallery.orientation import Templates
+from discnn.gallery.poses.estimation import PoseReader
 from discnn.gallery.ranking import SHORTLIST, Ranked, rank, with_head, with_poses
 from discnn.gallery.search import MOST_EXACT, Hit, Index
-from discnn.gallery.storage import DATABASE, EMBEDDINGS, MODEL, ORIENTING_MODEL, Store, View
+from discnn.gallery.storage import DATABASE, DETECTOR_MODEL, EMBEDDINGS, MODEL, ORIENTING_MODEL, POSE_MODEL, Store, View
 from discnn.models.onnx_encoder import OnnxEncoder
+from discnn.models.patch_features import patch_features
 from pairs.cpus import compute_threads
 from pairs.errors import InputError
 from pairs.images import Picture
@@ -54,8 +59,11 @@ class Recognizer:
 
         @cache
         def match(id: int, is_cut_out: bool) -> matching.Match:
-            view = matching.reference(store.part(id, "thumbnail"), store.part(id, "patches"), is_cut_out)
-            return matching.match(view, query)
+            return matching.match(reference(store, id, is_cut_out), query)
+
+        def shows(photograph: View, cut_out: View) -> bool:
+            own, other = reference(store, photograph.id, False), reference(store, cut_out.id, True)
+            return matching.outline_in(own.pixels, own.keypoints, [other]) is not None
 
         @cache
         def nearest(objects: int) -> list[list[tuple[Hit, View]]]:
@@ -64,7 +72,8 @@ class Recognizer:
 
         def by_views(k: int, without: str | None = None) -> list[Ranked]:
             others = [views for views in nearest(max(k, SHORTLIST) + 1) if views[0][1].object != without]
-            return with_head(rank(others, lambda view: match(view.id, view.is_cut_out)), verdict) if others else []
+            ranked = rank(others, lambda view: match(view.id, view.is_cut_out), shows) if others else []
+            return with_head(ranked, verdict)
 
         names = [one.view.object for one in by_views(1)[:_MOST_ORIENTED]] if orient else []
         oriented = {name: own for name in names if (own := self.templates(store, name))}
@@ -135,6 +144,20 @@ class Recognizer:
                 self._heads = key, Heads(store)
             return self._heads[1]
 
+    def detector(self, store: Store) -> Detector:
+        heads, model = self.heads(store), self.encoder(store, DETECTOR_MODEL)
+        assert heads is not None
+
+        def encode(tile: np.ndarray) -> np.ndarray:
+            return patch_features(self.encoder(store, DETECTOR_MODEL), tile)  # each thread gets one that suits it
+
+        return Detector(encode, partial(heads.run, DETECTOR), model.framing.size, model.patches_a_side)
+
+    def pose_reader(self, store: Store) -> PoseReader:
+        heads, model = self.heads(store), self.encoder(store, POSE_MODEL)
+        assert heads is not None
+        return PoseReader(lambda crop: heads.run(POSE, patch_features(model, crop)), model.framing.size)
+
     def templates(self, store: Store, object: str) -> Templates | None:
         """None if no view of the object has an orientation."""
         if not (views := [view for view in store.views(object) if view.rotation]):
@@ -147,6 +170,10 @@ class Recognizer:
             if len(self._templates) > _MOST_TEMPLATES:
                 self._templates.popitem(last=False)
             return self._templates[object][1]
+
+
+def reference(store: Store, view: int, is_cut_out: bool) -> matching.Reference:
+    return matching.reference(store.part(view, "thumbnail"), store.part(view, "patches"), is_cut_out)
 
 
 def _refuse_empty(store: Store) -> None:

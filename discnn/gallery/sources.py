@@ -19,7 +19,7 @@ from pairs.errors import InputError, some
 from pairs.images import Picture
 from pairs.io.decoding import each_image
 from pairs.io.progress import warn
-from pairs.io.tables import UnknownEncoding
+from pairs.io.tables import offering_encodings
 from pairs.manifest import COLUMNS, Source, boxes, column
 from pairs.media import is_image
 from pairs.readers import read_images
@@ -63,7 +63,7 @@ def read_photographs(
         return source.assign(path=source["path"].map(str)).reset_index(drop=True)
     if not isinstance(source, pd.DataFrame) and is_image(str(source)) and not Path(source).expanduser().is_dir():
         return pd.DataFrame({"path": [os.path.expanduser(source)]}, dtype=object)  # noqa: PTH111 (it stays as typed)
-    return _with_warnings(read_images(source, format, _options(columns)._replace(encoding=encoding, as_typed=True)))
+    return _with_warnings(read_images(source, format, _options(columns, encoding)._replace(as_typed=True)))
 
 
 def read_labelled(
@@ -72,12 +72,14 @@ def read_labelled(
     *,
     format: str | None = None,
     columns: Iterable[str] = (),
+    encoding: str | None = None,
     meshes: bool = False,
 ) -> pd.DataFrame:
     """The same, with the reader's object on every row. ``object`` names them all. With ``meshes``, each has a row."""
-    return _labelled(source, object, format, _options(columns), meshes).manifest
+    return _labelled(source, object, format, _options(columns, encoding), meshes).manifest
 
 
+@offering_encodings()
 def read_catalogue(
     source: str | Path | pd.DataFrame,
     object: str | None,
@@ -87,12 +89,9 @@ def read_catalogue(
 ) -> Source:
     """The same with meshes, for ``add``. A manifest's ``headers`` name the columns that become fields."""
     try:
-        return _labelled(source, object, format, _options(columns)._replace(encoding=encoding, is_catalogue=True), True)
+        return _labelled(source, object, format, _options(columns, encoding)._replace(is_catalogue=True), True)
     except Unnamed as error:
         raise InputError(f"{error} If all show one object, pass --object NAME.") from None
-    except UnknownEncoding as error:
-        readings = "".join(f"\n  --encoding {name:<10} {text!r}" for name, text in error.readings.items())
-        raise InputError(f"{error} Or pass the option that spells this rightly:{readings}") from None
 
 
 def _labelled(
@@ -125,8 +124,8 @@ def names_of(table: pd.DataFrame) -> list[Name]:
     return [Name(object, None if pd.isna(category) else category) for object, category in rows]
 
 
-def _options(columns: Iterable[str]) -> Options:
-    return Options(columns=tuple(columns), video_frames=_FRAMES_A_VIDEO)
+def _options(columns: Iterable[str], encoding: str | None) -> Options:
+    return Options(columns=tuple(columns), encoding=encoding, video_frames=_FRAMES_A_VIDEO)
 
 
 def _with_warnings(found: Source) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from discnn.config.heads import FORMAT_VERSION, HeadSettings, head_settings
 from discnn.config.settings import MachineSettings
-from discnn.data.synthetic_scenes.canvas import IGNORED, Scene
+from discnn.data.synthetic_scenes.canvas import Scene
 from discnn.data.synthetic_scenes.features import SceneSet, encode_scenes, prune
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.devices import choose_device
@@ -71,9 +71,7 @@ def train(
         trainer.fit()
         graphs = {name: _graph(task) for name, task in trainer.tasks.items()}
         learned, none = _prototypes(trainer.tasks, maker)
-        # Only a whole photograph has surroundings that are left unlabelled.
-        photographs = float((trainer.tasks[IDENTITY].scenes.labels.object == IGNORED).any(axis=(1, 2)).mean())
-        seen = heads.Seen(len(learned), max(map(max, views.values())), photographs)
+        seen = heads.Seen(len(learned), max(map(max, views.values())))
         with transaction(folder, write=True, change="train") as store:
             if store.setting(MODEL) != model:
                 raise InputError(f"Another gallery took the place of {folder} during training. Train it again.")
@@ -170,6 +168,8 @@ class _Backbones:
 def _tasks(maker: SceneMaker, backbones: _Backbones, settings: HeadSettings) -> dict[str, Callable[[], Task]]:
     objects, each = sum(one.number >= 0 for one in maker.subjects), settings.close_scenes_each(len(maker.subjects))
     scenes: list[Any] = [partial(maker.close, subject=one, number=n) for one in maker.subjects for n in range(each)]
+    for one in maker.subjects:
+        scenes += [partial(maker.photographed, subject=one, number=n) for n in range(len(one.photographs))]
     close = backbones.encode("Encoding close scenes", MODEL, scenes, 1)
     tasks: dict[str, Callable[[], Task]] = {IDENTITY: partial(IdentityTask, close, objects, settings)}
     if scenes := [partial(maker.wide, number=number) for number in range(settings.wide_scenes)]:

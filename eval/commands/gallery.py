@@ -225,8 +225,10 @@ def calibrate(
     force: Annotated[bool, Option("--force", help="Keep a threshold even if it answers under a tenth.")] = False,
     format: Format = None,
     columns: Columns = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Set the threshold of known from labelled photographs, so that a precision holds."""
-    fitted = open_gallery(gallery).calibrate(photos, precision, force=force, format=format, columns=columns or ())
+    opened = open_gallery(gallery)
+    fitted = opened.calibrate(photos, precision, force=force, format=format, columns=columns or (), encoding=encoding)
     show(fitted if as_json else for_people(fitted), as_json)

@@ -30,10 +30,12 @@ def identify(
 ) -> None:
     """Say which of a gallery's objects each image shows, or that it is unknown."""
     from discnn.gallery.sources import read_photographs
+    from pairs.io.tables import offering_encodings
 
     opened = open_gallery(gallery)
     check_tables(as_json, as_csv, xlsx)
-    tables = [read_photographs(source, format=format, columns=columns or (), encoding=encoding) for source in images]
+    with offering_encodings():
+        tables = [read_photographs(one, format=format, columns=columns or (), encoding=encoding) for one in images]
     if out is None:
         answers = opened.identify(tables, k, intrinsics=intrinsics, fps=fps)
     else:

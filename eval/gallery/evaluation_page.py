@@ -40,7 +40,8 @@ def evaluate_with_page(gallery: Gallery, photographs: Path | pd.DataFrame, page:
     scores = gallery.evaluate(photographs, **reading)
     source = ["PHOTOS" if isinstance(photographs, pd.DataFrame) else str(photographs.absolute())]
     source += [f"--column={one}" for one in reading.get("columns", ())]
-    write(page, gallery, scores, source + ([f"--format={reading['format']}"] if reading.get("format") else []))
+    source += [f"--{name}={reading[name]}" for name in ("format", "encoding") if reading.get(name)]
+    write(page, gallery, scores, source)
     return scores
 
 

@@ -11,13 +11,11 @@ from PIL import Image
 from discnn.data.synthetic_scenes.canvas import Scene
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.data.synthetic_scenes.subjects import Subject
-from discnn.gallery import boxes, sources
+from discnn.gallery import sources
 from discnn.gallery.answers import SURE_BOX
-from discnn.gallery.heads import DETECTOR, Heads
 from discnn.gallery.recognizer import Recognizer
-from discnn.gallery.storage import DETECTOR_MODEL, Store
+from discnn.gallery.storage import Store
 from discnn.metrics.detection import matches
-from discnn.models.patch_features import patch_features
 from eval.gallery import scene_sheets
 from pairs.cpus import map_on_cores
 from pairs.io.progress import progress
@@ -63,15 +61,13 @@ def named(store: Store, recognizer: Recognizer, maker: SceneMaker, subjects: Seq
     return pd.DataFrame(found)
 
 
-def boxed(store: Store, recognizer: Recognizer, heads: Heads, maker: SceneMaker) -> dict[str, int]:
+def boxed(store: Store, recognizer: Recognizer, maker: SceneMaker) -> dict[str, int]:
     """``counted`` for wide scenes, each of which the detector sees once, at the size at which it was drawn."""
-    side = recognizer.encoder(store, DETECTOR_MODEL).framing.size
+    detector = recognizer.detector(store)
 
     def work(place: int) -> tuple[Scene, np.ndarray]:
-        scene = maker.wide(side, _FIRST_NUMBER + place)
-        features = patch_features(recognizer.encoder(store, DETECTOR_MODEL), scene.pixels)
-        embeddings, values = heads.run(DETECTOR, features)
-        found = boxes.elected(boxes.votes(embeddings, values, (side, side)), side / len(values))
+        scene = maker.wide(detector.tile, _FIRST_NUMBER + place)
+        found = detector.search(scene.pixels, detector.tile)
         return scene, found.corners[found.scores >= SURE_BOX]
 
     return counted([result for _, result in map_on_cores(work, range(WIDE_SCENES))])

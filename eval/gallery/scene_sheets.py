@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from discnn.config.heads import HeadSettings
-from discnn.data.synthetic_scenes.canvas import BACKGROUND, IGNORED, UNKNOWN, Scene
+from discnn.data.synthetic_scenes.canvas import BACKGROUND, UNKNOWN, Scene
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.data.synthetic_scenes.subjects import Subject, cutout_of
 from discnn.gallery.cast import scene_maker
@@ -21,7 +21,7 @@ T = TypeVar("T")
 _SIDES = {"wide": 336, "close": 224, "posed": 168}
 _MOST_CUTOUTS, _VIEWS_AN_OBJECT, _CUTOUT_SIDE = 240, 3, 128
 _SCENES_TO_INSPECT, _LABELS_A_SIDE = 10, 84
-_GREYS = {BACKGROUND: 24, IGNORED: 110, UNKNOWN: 255}
+_GREYS = {BACKGROUND: 24, UNKNOWN: 255}
 _HOW = {"mesh": "mesh", "cutout": "plain backdrop", "crop": "whole image", "photograph": "guessed"}
 
 
@@ -56,10 +56,11 @@ def _cutouts_of(subject: Subject, most: int) -> list[dict[str, Any]]:
     if subject.mesh:
         rng = np.random.default_rng(0)
         found.append((subject.look(rng, 0).draw(rng, _CUTOUT_SIDE, 0).pixels, _HOW["mesh"]))
-    for read in spread(subject.views, most - len(found)):
+    for read in spread([*subject.views, *subject.photographs], most - len(found)):
         cutout = cutout_of(read)
         is_masked = cutout.kind == "cutout" and read().mask is not None
-        found.append((cutout.pixels, "mask" if is_masked else _HOW[cutout.kind]))
+        mask = "keypoints" if read in subject.photographs else "mask"
+        found.append((cutout.pixels, mask if is_masked else _HOW[cutout.kind]))
     return [{"object": subject.name, "how": how, "picture": _on_chequers(pixels)} for pixels, how in found]
 
 

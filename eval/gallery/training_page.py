@@ -47,7 +47,7 @@ def write_report(folder: Path) -> Path:
         backgrounds = path if (path := used.get("backgrounds")) and Path(path).exists() else None
         maker = scene_maker(store, HeadSettings(seed=used.get("seed", 0), backgrounds=backgrounds))
         named = fresh_scenes.named(store, recognizer, maker, [s for s in maker.subjects if s.name in heads.objects])
-        boxed = fresh_scenes.boxed(store, recognizer, heads, maker) if DETECTOR in head_names(store) else None
+        boxed = fresh_scenes.boxed(store, recognizer, maker) if DETECTOR in head_names(store) else None
         own = named[~named["is_lookalike"]]
         confusions = _confusions(own)
         for one in confusions:

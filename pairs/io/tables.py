@@ -49,6 +49,16 @@ class UnknownEncoding(InputError):
 
 
 @contextmanager
+def offering_encodings() -> Iterator[None]:
+    """For a reader whose command takes ``--encoding``: its error shows what each likely one would read."""
+    try:
+        yield
+    except UnknownEncoding as error:
+        readings = "".join(f"\n  --encoding {name:<10} {text!r}" for name, text in error.readings.items())
+        raise InputError(f"{error} Or pass the option that spells this rightly:{readings}") from None
+
+
+@contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """A byte-order mark decides the encoding. Without one it is ``encoding``, or else UTF-8."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 # What a patch shows, where that is none of the gallery's objects.
-BACKGROUND, UNKNOWN, IGNORED = -1, -2, -3
+BACKGROUND, UNKNOWN = -1, -2
 
 
 class Layer(NamedTuple):
@@ -34,7 +34,7 @@ class PatchLabels(NamedTuple):
     """What each patch of a (side, side) grid shows at its centre.
 
     Attributes:
-        object: the object's number, or ``BACKGROUND``, ``UNKNOWN`` or ``IGNORED``.
+        object: the object's number, or ``BACKGROUND`` or ``UNKNOWN``.
         instance: which copy of any object it is, or -1.
         is_main: whether it belongs to the object that the scene is a picture of.
         is_lookalike: whether it belongs to a look-alike. Its unchanged patches have the original's ``object``.
@@ -60,9 +60,9 @@ class Instance(NamedTuple):
 class Scene:
     """``pixels`` is uint8 RGB. It starts as the background, and is painted over."""
 
-    def __init__(self, background: np.ndarray, object: int = BACKGROUND) -> None:
+    def __init__(self, background: np.ndarray) -> None:
         self.pixels, self.instances = background, list[Instance]()
-        self._objects = np.full(background.shape[:2], object, np.int32)
+        self._objects = np.full(background.shape[:2], BACKGROUND, np.int32)
         self._instances = np.full(background.shape[:2], -1, np.int16)
         self._places = np.zeros((*background.shape[:2], 3), np.float32)
 
@@ -77,7 +77,7 @@ class Scene:
         alpha = layer.pixels[there][..., 3] * np.float32(1 / 255)
         colours = cv2.cvtColor(layer.pixels[there], cv2.COLOR_RGBA2RGB)
         self.pixels[here] = cv2.blendLinear(colours, self.pixels[here], alpha, 1 - alpha)
-        shown, is_instance = alpha > 0.5, layer.object not in (BACKGROUND, IGNORED)
+        shown, is_instance = alpha > 0.5, layer.object != BACKGROUND
         self._objects[here][shown] = layer.object
         self._instances[here][shown] = len(self.instances) if is_instance else -1
         if layer.changed is not None:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from discnn.data.light import OF_SCENES, compressed
-from discnn.data.synthetic_scenes.canvas import IGNORED, Layer, Scene
+from discnn.data.synthetic_scenes.canvas import Layer, Scene
 from discnn.data.synthetic_scenes.scenery import Scenery, hand, ledge
 from discnn.data.synthetic_scenes.subjects import Kind, Look, Subject, lookalike
 
@@ -42,12 +42,6 @@ class Layouts:
         """One main object, as a person would photograph it or a detector would box it. ``number`` picks its view."""
         rng, look = self._rng, subject.look(self._rng, number)
         in_a_box = rng.random() < _IN_A_BOX[look.kind]
-        if look.whole and not (in_a_box or is_lookalike) and rng.random() < 0.5:
-            layer = look.whole(rng, side)
-            scene = Scene(layer.pixels[..., :3].copy(), IGNORED)
-            scene.paste(layer, scene.size / 2, is_main=True)
-            scene.pixels = compressed(rng, OF_SCENES.photographed(rng, scene.pixels))
-            return scene
         span = rng.uniform(0.6, 1.3) if in_a_box else rng.uniform(0.55, 1.1)
         main = self._drawn(look, side * span)
         main = lookalike(rng, main, self._drawn(self._look(), side / 2)) if is_lookalike else main

@@ -34,6 +34,14 @@ class SceneMaker:
         layouts = self._layouts(_CLOSE_CAST, 1, _key(subject.name), number)
         return layouts.close(side, subject, number - number // _LOOKALIKE_EVERY, is_lookalike)
 
+    def photographed(self, side: int, subject: Subject, number: int) -> Scene:
+        """A close scene of one of the subject's ``photographs``.
+
+        One is enough. Given more, the head learns those few photographs by heart, and names all others worse.
+        """
+        alone = Subject(subject.number, subject.name, [subject.photographs[number]])
+        return self._layouts(_CLOSE_CAST, 3, _key(subject.name), number).close(side, alone, 0, False)
+
     def posed(self, side: int, subject: Subject, number: int) -> Scene:
         return self._layouts(_CLOSE_CAST, 2, _key(subject.name), number).posed(side, subject)
 

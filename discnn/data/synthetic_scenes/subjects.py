@@ -58,21 +58,23 @@ class Look(NamedTuple):
     """One view or mesh of an object. ``draw(rng, side, roll)`` gives it with a longer side of about ``side``.
 
     A view is rolled by ``roll`` degrees. A mesh is seen from any side, and rolled from upright.
-    ``whole`` is the view in its own surroundings, for a photograph.
     """
 
     kind: Kind
     draw: Callable[[np.random.Generator, float, float], Layer]
-    whole: Callable[[np.random.Generator, float], Layer] | None = None
 
 
 class Subject(NamedTuple):
-    """An object's ``number`` (or ``UNKNOWN``), its ``name``, a reader for each of its ``views``, and its ``mesh``."""
+    """An object's ``number`` (or ``UNKNOWN``), its ``name``, a reader for each of its ``views``, and its ``mesh``.
+
+    ``photographs`` show in a setting what the views or the mesh show alone.
+    """
 
     number: int
     name: str
     views: Sequence[Callable[[], Picture]]
     mesh: Mesh | None = None
+    photographs: Sequence[Callable[[], Picture]] = ()
 
     def look(self, rng: np.random.Generator, choice: int | None = None) -> Look:
         """A random view, or the one that ``choice`` counts round to. With a mesh, every other choice is the mesh."""
@@ -86,10 +88,7 @@ class Subject(NamedTuple):
             layer = tight(_warped(rng, cutout, index, side, _TILT[cutout.kind], roll))
             return layer._replace(pixels=OF_SCENES.unevenly(rng, layer.pixels), object=self.number)
 
-        def whole(rng: np.random.Generator, side: float) -> Layer:
-            return _framed(rng, cutout, index, round(side))._replace(object=self.number)
-
-        return Look(cutout.kind, draw, whole if cutout.kind == "photograph" else None)
+        return Look(cutout.kind, draw)
 
 
 def _rendered(mesh: Mesh, rng: np.random.Generator, side: float, roll: float) -> Layer:
@@ -110,10 +109,9 @@ def _rendered(mesh: Mesh, rng: np.random.Generator, side: float, roll: float) ->
     return tight(Layer(pixels, places=mesh.places(found.points, forward).astype(np.float32)))
 
 
-def _places(pixels: np.ndarray, box: Sequence[int], index: int) -> np.ndarray:
-    left, top, width, height = box
-    x, y = np.meshgrid(np.arange(pixels.shape[1], dtype="f4"), np.arange(pixels.shape[0], dtype="f4"))
-    return cv2.merge([2 * (x + 0.5 - left) / width - 1, 2 * (y + 0.5 - top) / height - 1, np.full_like(x, 4 * index)])
+def _places(width: int, height: int, index: int) -> np.ndarray:
+    x, y = np.meshgrid(np.arange(width, dtype="f4"), np.arange(height, dtype="f4"))
+    return cv2.merge([2 * (x + 0.5) / width - 1, 2 * (y + 0.5) / height - 1, np.full_like(x, 4 * index)])
 
 
 def _warped(rng: np.random.Generator, cutout: Cutout, index: int, side: float, tilt: float, roll: float) -> Layer:
@@ -134,21 +132,8 @@ def _warped(rng: np.random.Generator, cutout: Cutout, index: int, side: float, t
         soft = 1 + 2 * round(size.min() * rng.uniform(0, 0.05))
         alpha = cv2.blur(alpha, (soft, soft), borderType=cv2.BORDER_CONSTANT)
     warped[..., 3] = alpha
-    places = _places(pixels, (0, 0, *size.tolist()), index)
+    places = _places(int(size[0]), int(size[1]), index)
     return Layer(warped, places=cv2.warpPerspective(places, homography, out, borderMode=cv2.BORDER_REPLICATE))
-
-
-def _framed(rng: np.random.Generator, cutout: Cutout, index: int, side: int) -> Layer:
-    """A photograph, a little zoomed and rolled. Its surroundings are in the colours, and alpha marks its object."""
-    pixels = cutout.pixels
-    centre = rng.normal(0.5, 0.04, 2) * pixels.shape[1::-1]
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 10), rng.uniform(0.9, 1.4) * side / len(pixels))
-    matrix[:, 2] = matrix[:, 2] + (side / 2 - centre)
-    places = _places(pixels, cv2.boundingRect(pixels[..., 3].copy()), index)
-    pixels, places = (
-        cv2.warpAffine(one, matrix, (side, side), borderMode=cv2.BORDER_REFLECT) for one in (pixels, places)
-    )
-    return Layer(pixels, places=places)
 
 
 def lookalike(rng: np.random.Generator, layer: Layer, donor: Layer) -> Layer:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from discnn.config.heads import HeadSettings
-from discnn.data.synthetic_scenes.canvas import IGNORED, UNKNOWN
+from discnn.data.synthetic_scenes.canvas import UNKNOWN
 from discnn.data.synthetic_scenes.features import SceneSet
 from discnn.models.patch_features import SHARPNESS
 from discnn.models.patch_heads import EMBEDDING_UNITS, PatchHead
@@ -32,7 +32,7 @@ class IdentityTask(Task):
         self._objects, self._is_main = scenes.labels.object.ravel(), scenes.labels.is_main.ravel()
         self._places = scenes.labels.place.reshape(-1, 3)
         chances = np.where(self._is_main, 1, _OFF_MAIN) * np.where(self._objects == UNKNOWN, 2 * _OFF_MAIN, 1)
-        self._cumulative = np.cumsum(chances * (self._objects != IGNORED))
+        self._cumulative = np.cumsum(chances)
         self._pairs = self._same_places() if settings.tie_weight else np.empty((0, 2), int)
 
     def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:

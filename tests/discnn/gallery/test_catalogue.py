@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pairs.errors import InputError
+from tests.discnn.gallery.shelves import stand_in
 from tests.discnn.gallery.shop import photograph, photograph_folder, records, studio, studio_folder
 from tests.toys import save
 
@@ -53,6 +54,17 @@ def test_a_photograph_gives_the_sheets_name_and_price(blank, command, form):
         ("00123", {"Product Name": "Crème brûlée", "Price (€)": "1,50"}),
         ("00456", {"Product Name": "=Tea"}),
     ]
+
+
+def test_every_command_that_reads_a_sheet_takes_its_encoding(blank, command, monkeypatch):
+    blank.add("img/p0.png", "Crème")
+    Path("sheet.csv").write_bytes("path,object,x0,y0,x1,y1\nimg/p0.png,Crème,2,2,60,60\n".encode("cp1252"))
+    stand_in(monkeypatch)
+    for words in "identify", "detect", "evaluate", "evaluate --detect", "gallery calibrate":
+        asked = *words.split(), blank.folder, "sheet.csv", "--json"
+        assert "--encoding cp1252     'Crème'" in command(*asked)[2]
+        code, _, said = command(*asked, "--encoding", "cp1252")
+        assert "none of the" not in said and (code == 0 or (words == "gallery calibrate" and "precision" in said))
 
 
 def test_adding_it_again_updates_clears_and_keeps_fields(blank):

@@ -10,7 +10,7 @@ from discnn.gallery.search import Hit
 from discnn.gallery.storage import View
 
 
-def ranked(*objects):
+def ranked(*objects, shows=lambda photograph, cut_out: False):
     """Each object is a name and its views, as (is cut out, similarity, verified)."""
     nearest, matches = [], {}
     for name, *views in objects:
@@ -19,7 +19,7 @@ def ranked(*objects):
             view = View(len(matches) + 1, name, None, "", is_cut_out, len(matches), None)
             matches[view.id] = Match(0, 0, 0, verified=verified, has_surroundings=not is_cut_out)
             nearest[-1].append((Hit(view.row, is_cut_out, similarity, similarity), view))
-    return rank(nearest, lambda view: matches[view.id])
+    return rank(nearest, lambda view: matches[view.id], shows)
 
 
 def names(candidates):
@@ -30,6 +30,12 @@ def names(candidates):
 def test_an_added_photograph_wins_only_where_no_studio_view_explains_the_picture_as_well(verified, photograph, winner):
     found = ranked(("milk", (False, photograph, 0), (True, 0.2, 0)), ("juice", (True, 0.5, verified)))
     assert names(found)[0] == winner
+
+
+def test_a_photograph_of_its_studio_views_print_does_not_win_a_blurred_picture_by_its_surroundings():
+    objects = ("milk", (False, 0.8, 0), (True, 0.2, 0)), ("juice", (True, 0.5, 0))
+    found = ranked(*objects, shows=lambda photograph, cut_out: cut_out.is_cut_out and not photograph.is_cut_out)
+    assert names(found) == ["juice", "milk"]
 
 
 def test_an_object_that_has_only_photographs_is_not_held_back():
@@ -50,12 +56,11 @@ def test_the_head_has_no_say_on_things_without_print():
     assert with_head(before, Verdict({"lime": 0.1, "kiwi": 0.9}, 0.1, last_view=2, others=0)) is before
 
 
-def test_a_low_cosine_denies_an_answer_unless_the_head_learned_from_photographs():
-    [sure] = ranked(("milk", (True, 0.9, 2)))
-    alone = [sure._replace(match=sure.match._replace(colour=0.8))]
-    low, high, excused = (
-        confidence(with_head(alone, Verdict({"milk": cosine}, 0.1, 1, 0, may_deny)))
-        for cosine, may_deny in ((0.1, True), (0.6, True), (0.1, False))
-    )
-    assert low.value < 0.1 and "training" in low.doubt and high.value > 0.99
-    assert excused.value == pytest.approx(confidence(alone).value)
+def test_a_low_cosine_denies_an_answer_unless_a_whole_photograph_gave_it():
+    def sure(is_cut_out, cosine=None):
+        [one] = ranked(("milk", (is_cut_out, 0.9, 2)))
+        alone = [one._replace(match=one.match._replace(colour=0.8))]
+        return confidence(with_head(alone, cosine and Verdict({"milk": cosine}, 0.1, 1, 0)))
+
+    assert sure(True, 0.1).value < 0.1 and "training" in sure(True, 0.1).doubt and sure(True, 0.6).value > 0.95
+    assert sure(False, 0.1) == sure(False)

@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 from unittest.mock import Mock
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -25,6 +26,7 @@ from eval.gallery import fresh_scenes
 from pairs.errors import InputError
 from pairs.io.files import exclusive
 from tests.discnn.gallery.lessons import QUICK, QUICK_FLAGS, quick_trace
+from tests.discnn.gallery.shelves import wall
 from tests.discnn.gallery.shop import STORED, new_gallery, photograph, photograph_folder, records, studio
 from tests.eval.gallery.test_pages import part, text
 from tests.toys import contents, save
@@ -170,6 +172,21 @@ def test_photos_become_views_of_their_objects_and_others_are_unknown(shop, tmp_p
     assert np.array_equal(subjects[1].views[2]().pixels, photograph(1, 1))
     assert "broken.png" in (said := "".join(capsys.readouterr())) and "unknown: p7" in said
     assert shop.train(**QUICK, photos=photos)["objects"] == 4 and list(learned(shop)) == list(shop)
+
+
+def test_a_whole_photograph_takes_its_outline_from_the_studio_view_and_adds_one_scene(blank):
+    rng = np.random.default_rng(0)
+    label = cv2.resize(rng.integers(0, 200, (24, 14, 3), np.uint8), (112, 192), interpolation=cv2.INTER_CUBIC)
+    blank.add(np.pad(label, [(20, 20), (60, 60), (0, 0)], constant_values=255), "carton")
+    blank.train(**QUICK)
+    shop, truth = wall(320, 320), np.zeros((320, 320), bool)
+    shop[40:232, 150:262], truth[40:232, 150:262] = label, True  # off the middle, where GrabCut would look
+    blank.add([shop, wall(320, 320, seed=1)], "carton")
+    with transaction(blank.folder) as store:
+        [subject] = scene_maker(store, HeadSettings()).subjects
+        found, missed = (read().mask for read in subject.photographs)
+    assert len(subject.views) == 1 and missed is None and (found & truth).sum() > 0.93 * (found | truth).sum()
+    assert blank.train(**QUICK)["scenes_encoded"] == 2
 
 
 def test_backgrounds_of_any_shape_reach_the_scenes(shop, tmp_path, command):
