@@ -12,6 +12,7 @@ from scipy.special import expit
 from discnn.gallery.ranking import Ranked
 
 DEFAULT_THRESHOLD = 0.7
+_MOST_TO_DENY = 70  # objects. With more, each has so few scenes that a low cosine says little.
 
 
 class Confidence(NamedTuple):
@@ -40,7 +41,9 @@ def confidence(candidates: list[Ranked]) -> Confidence:
         both, odds = is_alike * is_same, np.exp(10 * max(best.cosine - 0.35, 0))
         is_alike *= odds / (1 + both * (odds - 1))
         steepness = 20
-        is_learned = expit(20 * (best.cosine - max(0.26, best.verdict.none)))
+        # Another flavour shares some print, and so gets a middling cosine and few keypoints. A mesh has no keypoints.
+        least = max(0.26 if best.view.rotation else 0.45 - 0.1 * match.verified, best.verdict.none)
+        is_learned = expit(24 * (best.cosine - least)) if len(best.verdict.cosines) <= _MOST_TO_DENY else 1.0
     is_ahead = expit(steepness * (best.score - others[0].score)) if others else 1.0
     if is_alike < 0.5 or is_alike <= min(is_same, is_ahead, is_learned):
         doubt = "nothing in the gallery is enough like it"

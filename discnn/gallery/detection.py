@@ -16,8 +16,10 @@ from pairs.images import Picture
 
 LONGEST_SIDE = 2688  # no detail beyond this is used, so a larger photograph can be scaled down as it is read
 _CANDIDATES = 3
-_SURE_SHARE = 0.9  # a mesh that the detector names so surely goes straight to the pose head, which checks the name
-_WORTH_A_POSE, _NAME_WEIGHT = 0.3, 0.2
+_STRAY_SHARE = 0.1  # where the detector gives all other objects less, the pose head chooses among the meshes
+_MESHES_A_BOX, _WORTH_A_POSE = 2, 0.2  # the least product of a box's score and a name's chance
+_NAME_WEIGHT = 0.2
+_UNEXPLAINED = "no pose explains it well"
 
 
 def check_trained(store: Store) -> None:
@@ -48,23 +50,34 @@ def _described(
     assert heads is not None
     # After a change the detector's own names are out of date: it would give a removed object to its look-alike.
     shares = heads.shares(embedding) if heads.is_current else {}
-    guess = max(shares, key=shares.__getitem__, default="")
-    if shares.get(guess, 0) >= _SURE_SHARE and heads.surface(store, guess):
-        answer = _as_answer(store, guess, shares[guess])
+    meshes = [name for name in sorted(shares, key=shares.__getitem__, reverse=True) if heads.has_surface(name)]
+    if meshes and sum(shares.values()) - sum(map(shares.__getitem__, meshes)) < _STRAY_SHARE:
+        chances = {name: shares[name] for name in meshes[:_MESHES_A_BOX]}
+        answer = _as_answer(store, meshes[0], shares[meshes[0]])
     else:
         # Templates are slow. They are needed only to verify a mesh that the detector's name cannot speak for.
         answer = _identified(store, recognizer, _cropped(picture.pixels, box), orient=not heads.is_current)
-    surface, named = heads.surface(store, answer.object), max(answer.confidence, shares.get(answer.object, 0))
-    if not surface or named < _WORTH_A_POSE:
+        chances = {answer.object: max(answer.confidence, shares.get(answer.object, 0))}
+    likely = [name for name, chance in chances.items() if score * chance >= _WORTH_A_POSE]
+    if not (surfaces := {name: surface for name in likely if (surface := heads.surface(store, name))}):
         return _boxed(answer, box, score)
-    if not (located := locating.locate(recognizer.pose_reader(store), picture, surface, box, score)):
+    if not (located := locating.locate(recognizer.pose_reader(store), picture, surfaces, box, score)):
         return None
-    is_named = named >= calibration.threshold(store.setting("calibration"))
-    found = _posed(Answer(answer, known=is_named, confidence=named), located)
+    name, chance = _likeliest(chances, {name: one.confidence for name, one in located.items()})
+    answer = answer if name == answer.object else _as_answer(store, name, shares[name])
+    is_named = chance >= calibration.threshold(store.setting("calibration"))
+    found = _posed(Answer(answer, known=is_named, confidence=chance), located[name])
     if picture.intrinsics:
-        found |= {"pose": located.pose.tolist(), "pose_confidence": located.pose_confidence}
-        found |= {"symmetries": count} if (count := len(surface.viewpoints.mesh.symmetries)) > 1 else {}
+        found |= {"pose": located[name].pose.tolist(), "pose_confidence": located[name].pose_confidence}
+        found |= {"symmetries": count} if (count := len(surfaces[name].viewpoints.mesh.symmetries)) > 1 else {}
     return found
+
+
+def _likeliest(before: dict[str, float], explained: dict[str, float]) -> tuple[str, float]:
+    """By Bayes's rule: each name's chance, times the odds that its pose explains the box. Other names keep theirs."""
+    after = {name: before[name] * sure / (1 - sure + 1e-6) for name, sure in explained.items()}
+    best = max(after, key=after.__getitem__)
+    return best, after[best] / (sum(after.values()) + max(1 - sum(map(before.__getitem__, after)), 0))
 
 
 def _identified(store: Store, recognizer: Recognizer, crop: Picture, orient: bool) -> Answer:
@@ -83,17 +96,20 @@ def _boxed(answer: Answer, box: np.ndarray, score: float) -> Detection:
 
 def _posed(answer: Answer, located: locating.Located) -> Detection:
     found = Detection({"box": located.box.tolist(), "box_confidence": located.confidence} | answer)
-    reason = found.pop("reason", "no pose explains it well")
+    reason = found.pop("reason", _UNEXPLAINED)
     found["known"] = answer.known and located.confidence >= SURE_BOX
     found["confidence"] = located.confidence * answer.confidence
     return found if found.known else Detection(found, reason=reason)
 
 
 def _as_answer(store: Store, name: str, share: float) -> Answer:
+    """The detector's name is worth little until a pose has checked it."""
     view = store.views(name)[0]
     candidates = [Candidate(object=name, score=round(share, 5), view=view.id, source=view.source)]
     about = {"object": name, "category": view.category, "fields": store.fields(name)}
-    return Answer(about, known=True, confidence=share, candidates=candidates)
+    return Answer(
+        about, known=False, confidence=share * locating.LEAST_CONFIDENCE, reason=_UNEXPLAINED, candidates=candidates
+    )
 
 
 def _cropped(pixels: np.ndarray, corners: np.ndarray) -> Picture:

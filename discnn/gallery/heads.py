@@ -88,12 +88,15 @@ class Heads:
         self._surfaces: dict[str, Surface | None] = {}
         self._runs: dict[tuple[str, int], partial[list[np.ndarray]]] = {}
 
+    def has_surface(self, object: str) -> bool:
+        return MAPS in self.objects.get(object, {})
+
     def surface(self, store: Store, object: str) -> Surface | None:
         """None unless the pose head was trained on the object's mesh."""
-        if MAPS not in (own := self.objects.get(object, {})):
+        if not self.has_surface(object):
             return None
         if object not in self._surfaces:
-            mesh = store.object_part(object, "mesh")
+            own, mesh = self.objects[object], store.object_part(object, "mesh")
             self._surfaces[object] = Surface(own[POSE], Viewpoints(Mesh.from_bytes(mesh), own[MAPS])) if mesh else None
         return self._surfaces[object]
 

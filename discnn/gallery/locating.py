@@ -1,5 +1,6 @@
 """A trained mesh in a detector's box: its pose, which also checks the detection and gives a better box."""
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from discnn.gallery import boxes, poses
 from discnn.gallery.heads import DETECTOR, head_names
 from discnn.gallery.poses.estimation import PoseReader, Surface
 from discnn.gallery.poses.geometry import placed
+from discnn.gallery.poses.viewpoints import Placed
 from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
 from pairs.images import Picture
 
 LEAST_CONFIDENCE = 0.03  # a detection that the pose head believes less is dropped
+_CERTAIN = 0.9  # below this confidence, the likeliest pose from another side is tried too
 _PLACES = 2  # the boxes in which identify looks for its answer
 _USUAL_AGREEMENT = 0.15  # stands in until a pose is refined, so that hopeless boxes need not be
 
@@ -52,20 +55,42 @@ def with_best_located(
         seen = (boxes.find if picture.intrinsics else boxes.glance)(recognizer.detector(store), picture.pixels)
         chances = seen.scores * [heads.shares(one)[name] for one in seen.embeddings]
         places = [(seen.corners[row], seen.scores[row]) for row in np.argsort(-chances)[:_PLACES]] or places
-    tried = filter(None, (locate(recognizer.pose_reader(store), picture, surface, *place) for place in places))
-    if not (found := max(tried, key=lambda one: one.confidence, default=None)):
+    reader = recognizer.pose_reader(store)
+    if not (found := _surest(locate(reader, picture, {name: surface}, *place).get(name) for place in places)):
         return ranked, None
     mesh = surface.viewpoints.mesh
     sight = Rotation.align_vectors([placed(mesh.centre, found.pose)], [[0, 0, 1]])[0].as_matrix()
     return [best._replace(rotation=sight.T @ found.pose[:3, :3] @ mesh.upright.T), *others], found
 
 
-def locate(reader: PoseReader, picture: Picture, surface: Surface, box: np.ndarray, score: float) -> Located | None:
-    """None if no pose explains the box. Without intrinsics a usual lens is assumed, and the distance is of no use."""
-    first = reader.first_look(picture.pixels, surface, box)[0]
+def locate(
+    reader: PoseReader, picture: Picture, surfaces: Mapping[str, Surface], box: np.ndarray, score: float
+) -> dict[str, Located]:
+    """Each of the meshes of which some pose explains the box.
+
+    Without intrinsics a usual lens is assumed, and the distance is of no use.
+    """
+    reading, found = reader.first_look(picture.pixels, box), {}
+    for name, surface in surfaces.items():
+        first, *others = reading.placings(surface)
+        tried = [_followed(reader, picture, surface, first, score)]
+        is_certain = tried[0] and tried[0].confidence >= _CERTAIN
+        if not is_certain and (other := surface.viewpoints.other_than(first, others)):
+            tried.append(_followed(reader, picture, surface, other, score))
+        if best := _surest(tried):
+            found[name] = best
+    return found
+
+
+def _surest(tried: Iterable[Located | None]) -> Located | None:
+    return max(filter(None, tried), key=lambda one: one.confidence, default=None)
+
+
+def _followed(reader: PoseReader, picture: Picture, surface: Surface, first: Placed, score: float) -> Located | None:
+    """From a first placing to a refined pose, unless it proves hopeless on the way."""
     if box_chance(score, first.fit) < LEAST_CONFIDENCE:
         return None
-    second = reader.second_look(picture.pixels, surface, first)[0]
+    second = reader.second_look(picture.pixels, surface, first).placings(surface)[0]
     if box_chance(score, fit := (first.fit + second.fit) / 2) < LEAST_CONFIDENCE:
         return None
     height, width = picture.pixels.shape[:2]

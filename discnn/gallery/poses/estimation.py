@@ -20,27 +20,39 @@ class Surface(NamedTuple):
     viewpoints: Viewpoints
 
 
+class Reading(NamedTuple):
+    """What the pose head makes of some ``crops``, whichever mesh they show: each cell's embedding and visibility."""
+
+    crops: list[Crop]
+    embeddings: list[np.ndarray]
+    visible: list[np.ndarray]
+
+    def placings(self, surface: Surface) -> list[Placed]:
+        """The likeliest ones of a mesh, best first."""
+        shares = [softmax(own @ surface.prototypes.T, axis=1) for own in self.embeddings]
+        return surface.viewpoints.search(self.crops, shares, self.visible)
+
+
 class PoseReader(NamedTuple):
     """``head`` takes a crop of ``size`` pixels to each cell's embedding and its logit of showing the object."""
 
     head: Callable[[np.ndarray], list[np.ndarray]]
     size: int
 
-    def first_look(self, pixels: np.ndarray, surface: Surface, box: np.ndarray) -> list[Placed]:
-        """The likeliest placings in a detector's box, best first."""
+    def first_look(self, pixels: np.ndarray, box: np.ndarray) -> Reading:
+        """At a detector's box."""
         centre, side = (box[:2] + box[2:] - 1) / 2, MARGIN * (box[2:] - box[:2]).max()
-        return self._searched(pixels, surface, [Crop(centre, side, roll) for roll in _QUARTER_TURNS])
+        return self._read(pixels, [Crop(centre, side, roll) for roll in _QUARTER_TURNS])
 
-    def second_look(self, pixels: np.ndarray, surface: Surface, placed: Placed) -> list[Placed]:
-        """The same in a crop that a first placing centres, scales and sets upright."""
+    def second_look(self, pixels: np.ndarray, surface: Surface, placed: Placed) -> Reading:
+        """At a crop that a first placing centres, scales and sets upright."""
         upright = surface.viewpoints.outline(placed) @ turns(placed.roll)
         centre = turns(placed.roll) @ (upright.min(axis=0) + upright.max(axis=0)) / 2
-        return self._searched(pixels, surface, [Crop(centre, MARGIN * np.ptp(upright, axis=0).max(), placed.roll)])
+        return self._read(pixels, [Crop(centre, MARGIN * np.ptp(upright, axis=0).max(), placed.roll)])
 
-    def _searched(self, pixels: np.ndarray, surface: Surface, crops: list[Crop]) -> list[Placed]:
+    def _read(self, pixels: np.ndarray, crops: list[Crop]) -> Reading:
         answers = [[_on_grid(part) for part in self.head(self._cut(pixels, crop))] for crop in crops]
-        shares = [softmax(own @ surface.prototypes.T, axis=1) for own, _ in answers]
-        return surface.viewpoints.search(crops, shares, [expit(logits.ravel()) for _, logits in answers])
+        return Reading(crops, [own for own, _ in answers], [expit(logits.ravel()) for _, logits in answers])
 
     def _cut(self, pixels: np.ndarray, crop: Crop) -> np.ndarray:
         size = self.size * max(int(crop.side / self.size), 1)  # a large object is averaged down, not sampled

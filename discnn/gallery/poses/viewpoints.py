@@ -5,7 +5,7 @@ first, and lost: a cell's errors go with its neighbours', and pull the points to
 """
 
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from discnn.gallery.poses.geometry import rays_through
 from pairs.images import Intrinsics
 from pairs.mesh import Mesh, render
 from pairs.mesh.mesh import sphere_points
+from pairs.rotations import degrees_between
 
 _VIEWPOINTS, _SIDE, _DISTANCE = 400, 48, 12  # the renders' number, their pixels, and the camera's distance in radii
 GRID = 24  # the cells along a crop that are compared
@@ -24,6 +25,7 @@ _OVERSIZE = 1.05  # the head's outlines bleed, so the likeliest placing is this 
 _RADIUS = _SIDE / 2 - 1.5  # of the mesh in those pixels, which leaves their border empty
 _ROLLS = np.radians(np.arange(-37.5, 40, 15))
 _KEPT, _ROUNDS = 12, 4
+_ANOTHER_SIDE = 30  # degrees
 _STEPS = np.array([0.12, 0.1, 0.06, 0.06])  # roll, log scale, and shifts in crops
 _MOVES = np.array([one for one in product((0, -1, 1), repeat=4) if np.count_nonzero(one) <= 2])
 # The likelihood of a wrong fragment, of a part of the object being hidden, and of a stray cell outside it.
@@ -111,7 +113,8 @@ class Viewpoints:
         inside = seen * (own * own.shape[2] + _WRONG) + (1 - seen) * _HIDDEN
         table = np.log(np.concatenate([inside, 1 - seen + _STRAY], axis=2), dtype=np.float32)
         cells, (viewpoints, placings, fragments) = np.arange(own.shape[1]), self._starts
-        scores = np.stack([one[cells, fragments].mean(axis=1) for one in table])
+        places = fragments + cells * table.shape[2]
+        scores = np.stack([one.take(places).mean(axis=1) for one in table])
         which, rows = np.unravel_index(np.argsort(-scores, axis=None, kind="stable")[:_KEPT], scores.shape)
         viewpoints, placings = viewpoints[rows], placings[rows]
         for number in range(_ROUNDS):
@@ -137,6 +140,13 @@ class Viewpoints:
         """(points, 2) pixels that lie round the placed mesh."""
         rim = (self.mesh.extremes - self.mesh.centre) / self.mesh.radius @ self._rotations[placed.viewpoint].T
         return placed.centre + placed.radius * (rim[:, :2] / (1 + rim[:, 2:] / _DISTANCE)) @ turns(placed.roll).T
+
+    def other_than(self, best: Placed, placings: list[Placed]) -> Placed | None:
+        """The first of the placings that shows the mesh clearly otherwise than the ``best`` does."""
+        own, *others = (self.pose(one, (1e4, 1e4, *best.centre))[:3, :3] for one in (best, *placings))
+        alike = own @ self.mesh.symmetries[:, :3, :3]
+        apart = (degrees_between(alike, rotation).min() > _ANOTHER_SIDE for rotation in others)
+        return next(compress(placings, apart), None)
 
     def pose(self, placed: Placed, intrinsics: Intrinsics) -> np.ndarray:
         """The renders look straight at the mesh, so the pose is turned to the line of sight."""

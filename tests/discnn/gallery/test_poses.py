@@ -1,19 +1,27 @@
 """From a head's answer to a refined pose, on renders whose poses are known."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
+from discnn.gallery import detection, locating
 from discnn.gallery.poses import box, refine
 from discnn.gallery.poses.estimation import PoseReader, Surface
-from discnn.gallery.poses.viewpoints import Viewpoints, fragment_maps
+from discnn.gallery.poses.viewpoints import Placed, Viewpoints, fragment_maps
+from discnn.gallery.recognizer import Recognizer
 from discnn.metrics.pose import mssd
 from pairs.images import Picture
+from pairs.manifest import QUATERNION
 from pairs.mesh import render
 from pairs.rotations import degrees_between
+from tests.discnn.gallery.shop import new_gallery
 from tests.pairs.mesh.solids import packed, posed
+from tests.toys import save
 
 CAMERA, SIZE = (420, 400, 150.5, 125), (320, 240)
 # The unit, the file with its up axis, where the object lies in the file, and whether it has colours.
@@ -77,17 +85,52 @@ def test_the_chain_finds_an_off_centre_pose_in_the_files_own_frame(seed, file, t
     mesh = part(tmp_path, *FILES[file])
     truth = posed(mesh, seed, (1.9, -1.2, 8))
     reader, surface, painted = learned(mesh, truth, wrong=0.4)
-    first = reader.first_look(painted, surface, box(mesh, truth, CAMERA) + np.array([5, -3, -2, -6]))[0]
-    rough = surface.viewpoints.pose(reader.second_look(painted, surface, first)[0], CAMERA)
+    first = reader.first_look(painted, box(mesh, truth, CAMERA) + np.array([5, -3, -2, -6])).placings(surface)[0]
+    rough = surface.viewpoints.pose(reader.second_look(painted, surface, first).placings(surface)[0], CAMERA)
     assert degrees_between(rough[None, :3, :3], truth[None, :3, :3]) < 15 and error(mesh, rough, truth) < 0.5
     assert error(mesh, refine(mesh, rough, photograph(mesh, truth, seed)).pose, truth) < 0.05  # BOP's strictest
+
+
+def test_another_side_is_the_first_placing_that_no_symmetry_explains(tmp_path):
+    brick = packed(trimesh.creation.box((6, 4, 3)), tmp_path / "brick.stl", symmetry="z:2")
+    viewpoints = Viewpoints(brick, np.zeros((400, 48, 48), np.uint8))
+    from_above = [Placed(0, np.radians(roll), np.array([500.0, 20]), 30, 1) for roll in (0, 20, 185, 90, 45)]
+    assert viewpoints.other_than(from_above[0], from_above[1:]) is from_above[3]
+    assert viewpoints.other_than(from_above[0], from_above[1:3]) is None
+
+
+@pytest.mark.parametrize("file", list(FILES)[:2])
+def test_identify_turns_a_trained_mesh_as_its_own_views_are_turned(file, tmp_path, monkeypatch):
+    """The truth is the rotation of a view that the gallery renders, seen off the optical axis."""
+    monkeypatch.setattr("discnn.gallery.meshes.VIEWS", 6)
+    mesh, (_, name, up, *_) = part(tmp_path, *FILES[file]), FILES[file]
+    (gallery := new_gallery(tmp_path / "parts")).add(tmp_path / name, up=up)
+    expected = Rotation.from_quat(gallery.views()[2].rotation, scalar_first=True)
+    truth, sight = np.eye(4), Rotation.from_euler("y", 12, degrees=True)
+    truth[:3, :3] = (sight * expected).as_matrix() @ mesh.upright
+    truth[:3, 3] = sight.apply([0, 0, 7 * mesh.radius]) - truth[:3, :3] @ mesh.centre
+    surface = SimpleNamespace(viewpoints=SimpleNamespace(mesh=mesh))
+    monkeypatch.setattr(Recognizer, "heads", lambda *_: SimpleNamespace(surface=lambda *_: surface))
+    monkeypatch.setattr(Recognizer, "pose_reader", lambda *_: None)
+    monkeypatch.setattr(locating, "locate", lambda *_: {"part": locating.Located(np.zeros(4), 0.9, truth, 0.8)})
+    answer, without = gallery.identify([Picture(clutter(0), intrinsics=CAMERA), clutter(0)])
+    assert (Rotation.from_quat(answer.rotation, scalar_first=True) * expected.inv()).magnitude() < 1e-4
+    assert answer.pose == truth.tolist() and without.rotation == answer.rotation and "pose" not in without
+    save(tmp_path / "seen.png", clutter(0))
+    row = {"path": tmp_path / "seen.png", "object": "part"} | dict(zip(QUATERNION, answer.rotation, strict=True))
+    assert gallery.evaluate(pd.DataFrame([row])).answers["degrees"][0] < 0.1
+
+
+def test_a_pose_that_explains_a_box_decides_between_two_names():
+    name, chance = detection._likeliest({"nut": 0.6, "washer": 0.3}, {"nut": 0.2, "washer": 0.9})
+    assert (name, chance) == ("washer", pytest.approx(2.7 / (0.15 + 2.7 + 0.1), abs=1e-4))
 
 
 def test_cells_that_agree_on_no_pose_fit_worse(mesh):
     truth, fits = posed(mesh, 4, (-1, 1, 7)), []
     for wrong in (0, 1):
         reader, surface, painted = learned(mesh, truth, wrong)
-        fits.append(reader.first_look(painted, surface, box(mesh, truth, CAMERA))[0].fit)
+        fits.append(reader.first_look(painted, box(mesh, truth, CAMERA)).placings(surface)[0].fit)
     assert fits[0] > fits[1] + 0.5
 
 

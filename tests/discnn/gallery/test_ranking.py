@@ -56,6 +56,15 @@ def test_the_head_has_no_say_on_things_without_print():
     assert with_head(before, Verdict({"lime": 0.1, "kiwi": 0.9}, 0.1, last_view=2, others=0)) is before
 
 
+def test_a_middling_cosine_needs_many_keypoints_unless_the_head_had_few_scenes_an_object():
+    def sure(verified, objects):
+        [one] = ranked(("0", (True, 0.9, verified)))
+        verdict = Verdict(dict.fromkeys(map(str, range(objects)), 0.33), 0.1, 1, 0)
+        return confidence(with_head([one._replace(match=one.match._replace(colour=0.8))], verdict)).value
+
+    assert sure(1, 30) < 0.5 < 0.9 < min(sure(3, 30), sure(1, 200))
+
+
 def test_a_low_cosine_denies_an_answer_unless_a_whole_photograph_gave_it():
     def sure(is_cut_out, cosine=None):
         [one] = ranked(("milk", (is_cut_out, 0.9, 2)))
