@@ -12,7 +12,7 @@ from discnn.config.heads import HeadSettings
 from discnn.data.synthetic_scenes.canvas import UNKNOWN
 from discnn.data.synthetic_scenes.maker import SceneMaker
 from discnn.data.synthetic_scenes.scenery import Scenery
-from discnn.data.synthetic_scenes.subjects import Subject, cutout_of
+from discnn.data.synthetic_scenes.subjects import Subject, is_whole_photograph
 from discnn.gallery import keypoints, matching, sources
 from discnn.gallery.names import Names
 from discnn.gallery.recognizer import reference
@@ -55,7 +55,7 @@ def scene_maker(store: Store, settings: HeadSettings) -> SceneMaker:
 
 def _subject(store: Store, subject: Subject, stored: list[View]) -> Subject:
     """With its ``stored`` views too. Beside a cut-out view or a mesh, whole photographs are set apart."""
-    readers = [*(partial(store.picture, view.id) for view in stored), *subject.views]
+    readers: list[Callable[[], Picture]] = [*(partial(store.picture, view.id) for view in stored), *subject.views]
     cut_out = [view.id for view in stored if view.is_cut_out]
     if not (cut_out or subject.mesh):
         return subject._replace(views=readers)
@@ -67,7 +67,7 @@ def _subject(store: Store, subject: Subject, stored: list[View]) -> Subject:
         return picture._replace(mask=matching.outline_in(picture.pixels, found, studio))
 
     others = readers[len(stored) :] + [read for read, view in zip(readers, stored, strict=False) if not view.is_cut_out]
-    whole = dict.fromkeys(read for read in others if cutout_of(read).kind == "photograph")
+    whole = dict.fromkeys(read for read in others if is_whole_photograph(read()))
     views = [read for read in readers if read not in whole]
     return subject._replace(views=views, photographs=[partial(outlined, read) for read in whole])
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from discnn.gallery.matching import PRINTED
 from discnn.gallery.ranking import Ranked
 
 DEFAULT_THRESHOLD = 0.7
-_MOST_TO_DENY = 70  # objects. With more, each has so few scenes that a low cosine says little.
 
 
 class Confidence(NamedTuple):
@@ -42,8 +42,9 @@ def confidence(candidates: list[Ranked]) -> Confidence:
         is_alike *= odds / (1 + both * (odds - 1))
         steepness = 20
         # Another flavour shares some print, and so gets a middling cosine and few keypoints. A mesh has no keypoints.
-        least = max(0.26 if best.view.rotation else 0.45 - 0.1 * match.verified, best.verdict.none)
-        is_learned = expit(24 * (best.cosine - least)) if len(best.verdict.cosines) <= _MOST_TO_DENY else 1.0
+        is_printed = not best.view.rotation and any(one.match.verified >= PRINTED for one in candidates)
+        usual = 0.45 - 0.1 * match.verified if is_printed else 0.26
+        is_learned = expit(24 * (best.cosine - max(best.verdict.none, usual * best.verdict.is_thorough)))
     is_ahead = expit(steepness * (best.score - others[0].score)) if others else 1.0
     if is_alike < 0.5 or is_alike <= min(is_same, is_ahead, is_learned):
         doubt = "nothing in the gallery is enough like it"

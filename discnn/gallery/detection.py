@@ -51,7 +51,8 @@ def _described(
     # After a change the detector's own names are out of date: it would give a removed object to its look-alike.
     shares = heads.shares(embedding) if heads.is_current else {}
     meshes = [name for name in sorted(shares, key=shares.__getitem__, reverse=True) if heads.has_surface(name)]
-    if meshes and sum(shares.values()) - sum(map(shares.__getitem__, meshes)) < _STRAY_SHARE:
+    stray = sum(shares.values()) - sum(map(shares.__getitem__, meshes))
+    if is_mesh := bool(meshes) and stray < min(_STRAY_SHARE, shares[meshes[0]]):
         chances = {name: shares[name] for name in meshes[:_MESHES_A_BOX]}
         answer = _as_answer(store, meshes[0], shares[meshes[0]])
     else:
@@ -64,6 +65,8 @@ def _described(
     if not (located := locating.locate(recognizer.pose_reader(store), picture, surfaces, box, score)):
         return None
     name, chance = _likeliest(chances, {name: one.confidence for name, one in located.items()})
+    # A pose fits any twin of that shape, so it cannot lift a doubt that comes from the crop's colours or print.
+    chance = chance if is_mesh else min(chance, chances[name])
     answer = answer if name == answer.object else _as_answer(store, name, shares[name])
     is_named = chance >= calibration.threshold(store.setting("calibration"))
     found = _posed(Answer(answer, known=is_named, confidence=chance), located[name])

@@ -23,6 +23,7 @@ from pairs.mesh import Mesh
 IDENTITY, DETECTOR, POSE = "identity", "detector", "pose"
 MAPS = "fragment maps"
 _NONE, _PROTOTYPES = "none", "prototypes"
+_MOST_THOROUGH = 70  # objects, which then have 20 close scenes each by default
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -41,12 +42,14 @@ class Verdict(NamedTuple):
         none: the same for look-alikes or background, whichever is higher.
         last_view: the ``id`` of the last view that training saw.
         others: the share of the picture that shows a trained object which is not the main one.
+        is_thorough: whether training had so many scenes of each object that a low cosine speaks against it.
     """
 
     cosines: dict[str, float]
     none: float
     last_view: int
     others: float
+    is_thorough: bool = True
 
 
 def keep(store: Store, graphs: Mapping[str, bytes], objects: Mapping[str, Arrays], none: Arrays, seen: Seen) -> None:
@@ -82,6 +85,7 @@ class Heads:
             head: np.vstack([*(own[head] for own in self.objects.values()), none])
             for head, none in load(store.blob(_NONE)).items()
         }
+        self._is_thorough = store.setting("heads")["objects"] <= _MOST_THOROUGH
         self.is_current = (
             len(self.objects) == store.setting("heads")["objects"] and store.last_view() <= self._last_view
         )
@@ -112,7 +116,8 @@ class Heads:
         cosines = (self._tables[IDENTITY] @ (weights @ identity / weights.sum())).tolist()
         is_object = (identity @ self._tables[IDENTITY].T).argmax(axis=1) < count
         others = float((is_object & (main < 0)).mean())
-        return Verdict(dict(zip(self.objects, cosines, strict=False)), max(cosines[count:]), self._last_view, others)
+        own = dict(zip(self.objects, cosines, strict=False))
+        return Verdict(own, max(cosines[count:]), self._last_view, others, self._is_thorough)
 
     def shares(self, embedding: np.ndarray) -> dict[str, float]:
         """The detector's own probability of each trained object, for a box with this embedding."""

@@ -54,7 +54,8 @@ def with_best_located(
         # Whoever gives a camera wants a pose, even of a small object in a whole frame.
         seen = (boxes.find if picture.intrinsics else boxes.glance)(recognizer.detector(store), picture.pixels)
         chances = seen.scores * [heads.shares(one)[name] for one in seen.embeddings]
-        places = [(seen.corners[row], seen.scores[row]) for row in np.argsort(-chances)[:_PLACES]] or places
+        rows = [row for row in np.argsort(-chances)[:_PLACES] if chances[row] >= chances.max() / 2]
+        places = [(seen.corners[row], chances[row]) for row in rows if chances[row] >= LEAST_CONFIDENCE] or places
     reader = recognizer.pose_reader(store)
     if not (found := _surest(locate(reader, picture, {name: surface}, *place).get(name) for place in places)):
         return ranked, None

@@ -19,6 +19,7 @@ _REACH = 0.3  # in similarity: an object that is further behind the nearest is n
 _PATCHES_WEIGHT, _COLOUR_WEIGHT, _VERIFIED_WEIGHT, _POSE_WEIGHT, _HEAD_WEIGHT = 0.5, 0.3, 0.2, 5.0, 0.5
 _SAME_SIGHT = 20  # verified keypoints
 _SURROUNDINGS_HANDICAP = 0.6
+_ANOTHER_SIDE = 1.5  # so much verified evidence, where no cut-out view has any, is of a side that they lack
 _UNMATCHED = Match(0.0, 0.0, 1.0)
 
 
@@ -40,11 +41,11 @@ class Ranked(NamedTuple):
 
 
 def rank(
-    nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match], shows: Callable[[View, View], bool]
+    nearest: list[list[tuple[Hit, View]]], match: Callable[[View], Match], shows: Callable[[int, int], bool]
 ) -> list[Ranked]:
     """The objects that the search found, each by the best of its nearest views, best first.
 
-    ``shows`` says whether a view that is a photograph shows the print of a cut-out view.
+    ``shows`` says whether a view that is a photograph shows the print of a cut-out view, by their ids.
     """
     least = nearest[0][0][0].similarity - _REACH
     count = max(_ALWAYS_MATCHED, sum(views[0][0].similarity >= least for views in nearest[:SHORTLIST]))
@@ -54,7 +55,7 @@ def rank(
     is_explained = any(view.is_cut_out and found.verified >= PRINTED for views in matched for _, view, found in views)
     # Blur can leave a picture of print unverified. The gallery's own photographs still tell that its cut-outs serve.
     mixed = (sorted((view for _, view, _ in own), key=lambda view: view.is_cut_out) for own in matched if len(own) > 1)
-    is_explained = is_explained or any(shows(*pair) for pair in mixed)
+    do_cut_outs_serve = is_explained or any(shows(photograph.id, cut_out.id) for photograph, cut_out in mixed)
 
     def scored(hit: Hit, view: View, found: Match) -> Ranked:
         gain = _PATCHES_WEIGHT * found.patches + _VERIFIED_WEIGHT * found.verified
@@ -62,10 +63,15 @@ def rank(
         return Ranked(view, hit.similarity + max(gain, 0), hit.likeness, found)
 
     def best_of(views: list[tuple[Hit, View, Match]]) -> Ranked:
-        # Any two photographs from shops share hands, shelves and light, which a studio view cannot match.
-        handicap = _SURROUNDINGS_HANDICAP * (is_explained and any(view.is_cut_out for _, view, _ in views))
         own = [scored(*one) for one in views]
-        return max((one._replace(score=one.score - handicap * one.match.has_surroundings) for one in own), key=_score)
+        if do_cut_outs_serve and any(one.view.is_cut_out for one in own):
+            own = list(map(held_back, own))
+        return max(own, key=_score)
+
+    def held_back(one: Ranked) -> Ranked:
+        # Any two photographs from shops share hands, shelves and light, which a studio view cannot match.
+        is_free = not one.match.has_surroundings or (not is_explained and one.match.verified >= _ANOTHER_SIDE)
+        return one if is_free else one._replace(score=one.score - _SURROUNDINGS_HANDICAP)
 
     best = list(map(best_of, matched))
     return _in_order(best, [scored(*views[0], _UNMATCHED) for views in nearest[count:]])

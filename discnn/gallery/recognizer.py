@@ -61,8 +61,9 @@ class Recognizer:
         def match(id: int, is_cut_out: bool) -> matching.Match:
             return matching.match(reference(store, id, is_cut_out), query)
 
-        def shows(photograph: View, cut_out: View) -> bool:
-            own, other = reference(store, photograph.id, False), reference(store, cut_out.id, True)
+        @cache
+        def shows(photograph: int, cut_out: int) -> bool:
+            own, other = reference(store, photograph, False), reference(store, cut_out, True)
             return matching.outline_in(own.pixels, own.keypoints, [other]) is not None
 
         @cache

@@ -166,9 +166,12 @@ class _Backbones:
 
 
 def _tasks(maker: SceneMaker, backbones: _Backbones, settings: HeadSettings) -> dict[str, Callable[[], Task]]:
-    objects, each = sum(one.number >= 0 for one in maker.subjects), settings.close_scenes_each(len(maker.subjects))
-    scenes: list[Any] = [partial(maker.close, subject=one, number=n) for one in maker.subjects for n in range(each)]
+    each = settings.close_scenes_each(objects := sum(one.number >= 0 for one in maker.subjects))
+    scenes: list[Any] = []
     for one in maker.subjects:
+        # Unlisted objects come from real photographs. With many scenes, all that looks real would pass for unknown.
+        count = each if one.number >= 0 else min(each, len(one.views))
+        scenes += [partial(maker.close, subject=one, number=n) for n in range(count)]
         scenes += [partial(maker.photographed, subject=one, number=n) for n in range(len(one.photographs))]
     close = backbones.encode("Encoding close scenes", MODEL, scenes, 1)
     tasks: dict[str, Callable[[], Task]] = {IDENTITY: partial(IdentityTask, close, objects, settings)}

@@ -33,7 +33,18 @@ class Cutout(NamedTuple):
 
 @lru_cache(_KEPT_VIEWS)
 def cutout_of(read: Callable[[], Picture]) -> Cutout:
-    picture = read()
+    pixels, kind = _plainly_cut(read())
+    if kind == "photograph":
+        pixels[..., 3] = 255 * main_object(pixels[..., :3].copy()).view(np.uint8)
+    return Cutout(pixels, kind)
+
+
+def is_whole_photograph(picture: Picture) -> bool:
+    return _plainly_cut(picture).kind == "photograph"
+
+
+def _plainly_cut(picture: Picture) -> Cutout:
+    """By its mask or its backdrop. With neither, all of it is opaque."""
     scale = min(1, _LONGEST_SIDE / max(picture.pixels.shape[:2]))
     size = np.rint(scale * np.array(picture.pixels.shape[1::-1])).clip(1).astype(int).tolist()
     pixels = cv2.resize(picture.pixels, size, interpolation=cv2.INTER_AREA)
@@ -44,9 +55,8 @@ def cutout_of(read: Callable[[], Picture]) -> Cutout:
         # The outline's outermost pixels are part backdrop, and their halo would give the object away.
         eroded = cv2.erode(inside, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
         return Cutout(np.dstack([pixels, 255 * (eroded if 2 * eroded.sum() > inside.sum() else inside)]), "cutout")
-    if picture.box or is_cropped(picture.pixels) or max(size) < _SMALLEST_PHOTOGRAPH:
-        return Cutout(np.dstack([pixels, 255 * inside]), "crop")
-    return Cutout(np.dstack([pixels, 255 * main_object(pixels).view(np.uint8)]), "photograph")
+    is_crop = picture.box or is_cropped(picture.pixels) or max(size) < _SMALLEST_PHOTOGRAPH
+    return Cutout(np.dstack([pixels, 255 * inside]), "crop" if is_crop else "photograph")
 
 
 def _is_tinted(pixels: np.ndarray) -> bool:

@@ -143,7 +143,8 @@ class Viewpoints:
 
     def other_than(self, best: Placed, placings: list[Placed]) -> Placed | None:
         """The first of the placings that shows the mesh clearly otherwise than the ``best`` does."""
-        own, *others = (self.pose(one, (1e4, 1e4, *best.centre))[:3, :3] for one in (best, *placings))
+        distant = 1e4, 1e4, best.centre[0], best.centre[1]
+        own, *others = (self.pose(one, distant)[:3, :3] for one in (best, *placings))
         alike = own @ self.mesh.symmetries[:, :3, :3]
         apart = (degrees_between(alike, rotation).min() > _ANOTHER_SIDE for rotation in others)
         return next(compress(placings, apart), None)

@@ -59,9 +59,9 @@ class Training:
     def _last_settings(self) -> list[str]:
         """Those that gave the present heads, and not those of a training that has failed or been undone since."""
         with transaction(self._folder) as store:
-            settings = (read_metrics(store) or {}).get("settings", {})
-        if settings:
-            return [f"--set={name}={value}" for name, value in settings.items() if value is not None]
+            if head_names(store):
+                settings = (read_metrics(store) or {}).get("settings", {})
+                return [f"--set={name}={value}" for name, value in settings.items() if value is not None]
         return ["--recipe", str(last)] if (last := self._folder / FOLDER / CONFIG).is_file() else []
 
     def stop(self) -> None:

@@ -56,7 +56,7 @@ def test_a_photograph_gives_the_sheets_name_and_price(blank, command, form):
     ]
 
 
-def test_every_command_that_reads_a_sheet_takes_its_encoding(blank, command, monkeypatch):
+def test_the_commands_that_ask_about_a_sheet_take_its_encoding(blank, command, monkeypatch):
     blank.add("img/p0.png", "Crème")
     Path("sheet.csv").write_bytes("path,object,x0,y0,x1,y1\nimg/p0.png,Crème,2,2,60,60\n".encode("cp1252"))
     stand_in(monkeypatch)

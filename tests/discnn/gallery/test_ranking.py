@@ -34,8 +34,13 @@ def test_an_added_photograph_wins_only_where_no_studio_view_explains_the_picture
 
 def test_a_photograph_of_its_studio_views_print_does_not_win_a_blurred_picture_by_its_surroundings():
     objects = ("milk", (False, 0.8, 0), (True, 0.2, 0)), ("juice", (True, 0.5, 0))
-    found = ranked(*objects, shows=lambda photograph, cut_out: cut_out.is_cut_out and not photograph.is_cut_out)
+    found = ranked(*objects, shows=lambda photograph, cut_out: (photograph, cut_out) == (1, 2))
     assert names(found) == ["juice", "milk"]
+
+
+def test_a_verified_photograph_of_another_side_wins_whatever_other_objects_were_corrected():
+    objects = ("milk", (False, 0.5, 2), (True, 0.2, 0)), ("juice", (True, 0.5, 0))
+    assert names(ranked(*objects, shows=lambda *_: True))[0] == "milk"
 
 
 def test_an_object_that_has_only_photographs_is_not_held_back():
@@ -57,12 +62,18 @@ def test_the_head_has_no_say_on_things_without_print():
 
 
 def test_a_middling_cosine_needs_many_keypoints_unless_the_head_had_few_scenes_an_object():
-    def sure(verified, objects):
-        [one] = ranked(("0", (True, 0.9, verified)))
-        verdict = Verdict(dict.fromkeys(map(str, range(objects)), 0.33), 0.1, 1, 0)
+    def sure(verified, is_thorough=True, none=0.1):
+        [one] = ranked(("milk", (True, 0.9, verified)))
+        verdict = Verdict({"milk": 0.33}, none, 1, 0, is_thorough)
         return confidence(with_head([one._replace(match=one.match._replace(colour=0.8))], verdict)).value
 
-    assert sure(1, 30) < 0.5 < 0.9 < min(sure(3, 30), sure(1, 200))
+    assert max(sure(1), sure(1, False, none=0.4)) < 0.5 < 0.9 < min(sure(3), sure(1, False))
+
+
+def test_a_mesh_among_the_candidates_does_not_make_fruit_unknown():
+    kiwi, bolt = ranked(("kiwi", (True, 0.9, 0)), ("bolt", (True, 0.1, 0)))
+    both = [kiwi._replace(match=kiwi.match._replace(colour=0.8)), bolt._replace(view=bolt.view._replace(rotation=(1,)))]
+    assert confidence(with_head(both, Verdict({"kiwi": 0.38, "bolt": 0}, 0.1, 2, 0))).value > 0.9
 
 
 def test_a_low_cosine_denies_an_answer_unless_a_whole_photograph_gave_it():

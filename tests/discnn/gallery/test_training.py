@@ -16,7 +16,7 @@ from safetensors.numpy import load
 
 from discnn.config.heads import HeadSettings
 from discnn.gallery import boxes, labelled, locating, training
-from discnn.gallery.answers import Detection
+from discnn.gallery.answers import Answer, Detection
 from discnn.gallery.api import Gallery
 from discnn.gallery.cast import scene_maker
 from discnn.gallery.heads import head_names
@@ -350,9 +350,15 @@ def test_the_detector_names_a_mesh_only_while_the_gallery_is_as_it_was_trained(t
     assert (
         found(intrinsics=(99, 99, 48, 48)).pose == np.eye(4).tolist() and found(intrinsics=(9, 9, 4, 4)).symmetries == 8
     )
+    with monkeypatch.context() as patch:  # the detector's "none" has nearly all
+        patch.setattr("discnn.gallery.heads.Heads.shares", lambda *_: {"p0": 0.08, "slab": 1e-6})
+        assert found().object == "p0"
     gallery.add(photograph(0, 1), "p0")
     assert found().object == "p0"
     gallery.undo()
     assert found().object == "slab"
     gallery.remove("p1")
     assert found().object == "p0"
+    twin = Answer(object="slab", known=False, confidence=0.25, reason="like slab, but of another colour")
+    monkeypatch.setattr("discnn.gallery.detection._identified", lambda *_, **__: twin)
+    assert not found().known and found().reason == twin.reason

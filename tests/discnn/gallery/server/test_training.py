@@ -46,6 +46,9 @@ def test_it_does_not_repeat_the_settings_of_a_failed_training(shop, monkeypatch,
     assert config.read_text() != first
     assert command("gallery", "train", shop.folder, *training.Training(shop.folder)._last_settings())[0] == 0
     assert config.read_text() == first
+    shop.train(**QUICK, seed=9)
+    shop.undo()
+    assert not training.Training(shop.folder)._last_settings()
 
 
 def test_it_reads_the_lines_of_a_real_progress_bar(shop, monkeypatch):
