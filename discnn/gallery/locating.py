@@ -1,6 +1,6 @@
 """A trained mesh in a detector's box: its pose, which also checks the detection and gives a better box."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from discnn.gallery.poses.viewpoints import Placed
 from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
+from discnn.metrics.pose import mssd
 from pairs.images import Picture
+from pairs.mesh import Mesh
 
 LEAST_CONFIDENCE = 0.03  # a detection that the pose head believes less is dropped
-_CERTAIN = 0.9  # below this confidence, the likeliest pose from another side is tried too
+_NEAR = 0.2  # of the diameter, by MSSD
 _PLACES = 2  # the boxes in which identify looks for its answer
 _USUAL_AGREEMENT = 0.15  # stands in until a pose is refined, so that hopeless boxes need not be
 
@@ -57,7 +59,8 @@ def with_best_located(
         rows = [row for row in np.argsort(-chances)[:_PLACES] if chances[row] >= chances.max() / 2]
         places = [(seen.corners[row], chances[row]) for row in rows if chances[row] >= LEAST_CONFIDENCE] or places
     reader = recognizer.pose_reader(store)
-    if not (found := _surest(locate(reader, picture, {name: surface}, *place).get(name) for place in places)):
+    tried = [one for place in places for one in locate(reader, picture, {name: surface}, *place).values()]
+    if not (found := max(tried, key=lambda one: one.confidence, default=None)):
         return ranked, None
     mesh = surface.viewpoints.mesh
     sight = Rotation.align_vectors([placed(mesh.centre, found.pose)], [[0, 0, 1]])[0].as_matrix()
@@ -74,17 +77,19 @@ def locate(
     reading, found = reader.first_look(picture.pixels, box), {}
     for name, surface in surfaces.items():
         first, *others = reading.placings(surface)
-        tried = [_followed(reader, picture, surface, first, score)]
-        is_certain = tried[0] and tried[0].confidence >= _CERTAIN
-        if not is_certain and (other := surface.viewpoints.other_than(first, others)):
-            tried.append(_followed(reader, picture, surface, other, score))
-        if best := _surest(tried):
-            found[name] = best
+        # A plain part looks much the same from two sides, so even a pose that fits well is not yet the right one.
+        starts = filter(None, (first, surface.viewpoints.other_than(first, others)))
+        if tried := list(filter(None, (_followed(reader, picture, surface, one, score) for one in starts))):
+            found[name] = _against_the_others(tried, surface.viewpoints.mesh)
     return found
 
 
-def _surest(tried: Iterable[Located | None]) -> Located | None:
-    return max(filter(None, tried), key=lambda one: one.confidence, default=None)
+def _against_the_others(tried: list[Located], mesh: Mesh) -> Located:
+    """The surest, whose pose is as much in doubt as a different one explains the picture too."""
+    best = max(tried, key=lambda one: one.confidence)
+    odds = np.array([one.confidence / (1 - one.confidence + 1e-12) for one in tried])
+    is_near = [mssd(one.pose, best.pose, mesh.extremes, mesh.symmetries) < _NEAR * mesh.diameter for one in tried]
+    return best._replace(pose_confidence=best.pose_confidence * float(odds[is_near].sum() / odds.sum()))
 
 
 def _followed(reader: PoseReader, picture: Picture, surface: Surface, first: Placed, score: float) -> Located | None:

@@ -121,6 +121,16 @@ def test_identify_turns_a_trained_mesh_as_its_own_views_are_turned(file, tmp_pat
     assert gallery.evaluate(pd.DataFrame([row])).answers["degrees"][0] < 0.1
 
 
+def test_a_different_pose_that_fits_as_well_halves_the_confidence(mesh):
+    def located(seed, confidence):
+        return locating.Located(np.zeros(4), confidence, posed(mesh, seed, (0, 0, 8)), 0.9)
+
+    cases = [(0, 0.999), (1, 0.999)], [(0, 0.999), (0, 0.999)], [(1, 0.5), (0, 0.99)]
+    found = [locating._against_the_others([located(*one) for one in case], mesh) for case in cases]
+    assert [one.pose_confidence for one in found] == pytest.approx([0.45, 0.9, 0.891])
+    assert np.array_equal(found[2].pose, posed(mesh, 0, (0, 0, 8)))
+
+
 def test_a_pose_that_explains_a_box_decides_between_two_names():
     name, chance = detection._likeliest({"nut": 0.6, "washer": 0.3}, {"nut": 0.2, "washer": 0.9})
     assert (name, chance) == ("washer", pytest.approx(2.7 / (0.15 + 2.7 + 0.1), abs=1e-4))
