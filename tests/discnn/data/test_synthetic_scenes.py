@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import trimesh
 
+from discnn.data.light import Light
 from discnn.data.synthetic_scenes import features, layouts, subjects
 from discnn.data.synthetic_scenes.canvas import BACKGROUND, UNKNOWN, Layer, Scene
 from discnn.data.synthetic_scenes.maker import SceneMaker
@@ -46,8 +47,8 @@ def products(numbers):
 @pytest.fixture
 def unlit(monkeypatch):
     """No light, shadow or camera changes a colour."""
-    for module, name in (layouts, "photographed"), (layouts, "unevenly_lit"), (subjects, "unevenly_lit"):
-        monkeypatch.setattr(module, name, lambda rng, pixels: pixels)
+    for owner, name in (Light, "photographed"), (Light, "unevenly"), (layouts, "compressed"):
+        monkeypatch.setattr(owner, name, lambda *given: given[-1])
     monkeypatch.setattr(subjects, "shaded", lambda rng, colours, normals: colours.astype(np.uint8))
     monkeypatch.setattr(Scene, "darken", lambda *_: None)
 
