@@ -30,10 +30,10 @@ from discnn.gallery.storage import transaction
 
 FOLDS = 4
 QUESTIONS = {
-    "identity and pose, Shared": {},
-    "identity alone": {"place_weight": 0},
-    "with the tie": {"tie_weight": 0.5},
-    "Separate": {"separate": True},
+    "identity and pose, Shared": {"place_weight": 1},
+    "identity alone": {},
+    "with the tie": {"place_weight": 1, "tie_weight": 0.5},
+    "Separate": {"place_weight": 1, "separate": True},
 }
 
 

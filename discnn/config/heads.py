@@ -28,7 +28,7 @@ class HeadSettings(Section):
     steps: Count = 1200
     lr: Annotated[float, Field(gt=0)] = 0.004
     weight_decay: Weight = 0.05
-    place_weight: Weight = 1.0
+    place_weight: Weight = 0.0
     tie_weight: Weight = 0.0
     separate: bool = False
     device: str = "auto"

@@ -1,4 +1,4 @@
-"""The identity head: each patch of a close scene says which object it shows, and where on it it lies."""
+"""The identity head: each patch of a close scene says which object it shows and, if asked, where on it it lies."""
 
 import numpy as np
 import torch
