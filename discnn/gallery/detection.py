@@ -7,7 +7,7 @@ from PIL import Image
 
 from discnn.gallery import boxes, calibration, locating, sources
 from discnn.gallery.answers import SURE_BOX, Answer, Candidate, Detection
-from discnn.gallery.heads import DETECTOR, head_names
+from discnn.gallery.heads import DETECTOR, Heads, head_names
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
 from pairs.cpus import map_on_cores
@@ -50,10 +50,8 @@ def _described(
     assert heads is not None
     # After a change the detector's own names are out of date: it would give a removed object to its look-alike.
     shares = heads.shares(embedding) if heads.is_current else {}
-    meshes = [name for name in sorted(shares, key=shares.__getitem__, reverse=True) if heads.has_surface(name)]
-    stray = sum(shares.values()) - sum(map(shares.__getitem__, meshes))
-    if is_mesh := bool(meshes) and stray < min(_STRAY_SHARE, shares[meshes[0]]):
-        chances = {name: shares[name] for name in meshes[:_MESHES_A_BOX]}
+    if meshes := _meshes_alone(heads, shares):
+        chances = {name: shares[name] for name in meshes}
         answer = _as_answer(store, meshes[0], shares[meshes[0]])
     else:
         # Templates are slow. They are needed only to verify a mesh that the detector's name cannot speak for.
@@ -64,9 +62,9 @@ def _described(
         return _boxed(answer, box, score)
     if not (located := locating.locate(recognizer.pose_reader(store), picture, surfaces, box, score)):
         return None
-    name, chance = _likeliest(chances, {name: one.confidence for name, one in located.items()})
+    name, chance = _likeliest(chances, {name: one.odds for name, one in located.items()})
     # A pose fits any twin of that shape, so it cannot lift a doubt that comes from the crop's colours or print.
-    chance = chance if is_mesh else min(chance, chances[name])
+    chance = chance if meshes else min(chance, chances[name])
     answer = answer if name == answer.object else _as_answer(store, name, shares[name])
     is_named = chance >= calibration.threshold(store.setting("calibration"))
     found = _posed(Answer(answer, known=is_named, confidence=chance), located[name])
@@ -76,9 +74,16 @@ def _described(
     return found
 
 
+def _meshes_alone(heads: Heads, shares: dict[str, float]) -> list[str]:
+    """The likeliest meshes, if the detector gives the box to hardly any other object."""
+    meshes = [name for name in sorted(shares, key=shares.__getitem__, reverse=True) if heads.has_surface(name)]
+    stray = sum(shares.values()) - sum(map(shares.__getitem__, meshes))
+    return meshes[:_MESHES_A_BOX] if meshes and stray < min(_STRAY_SHARE, shares[meshes[0]]) else []
+
+
 def _likeliest(before: dict[str, float], explained: dict[str, float]) -> tuple[str, float]:
     """By Bayes's rule: each name's chance, times the odds that its pose explains the box. Other names keep theirs."""
-    after = {name: before[name] * sure / (1 - sure + 1e-6) for name, sure in explained.items()}
+    after = {name: before[name] * odds for name, odds in explained.items()}
     best = max(after, key=after.__getitem__)
     return best, after[best] / (sum(after.values()) + max(1 - sum(map(before.__getitem__, after)), 0))
 
@@ -111,7 +116,7 @@ def _as_answer(store: Store, name: str, share: float) -> Answer:
     candidates = [Candidate(object=name, score=round(share, 5), view=view.id, source=view.source)]
     about = {"object": name, "category": view.category, "fields": store.fields(name)}
     return Answer(
-        about, known=False, confidence=share * locating.LEAST_CONFIDENCE, reason=_UNEXPLAINED, candidates=candidates
+        about, known=False, confidence=share * locating.LEAST_ODDS, reason=_UNEXPLAINED, candidates=candidates
     )
 
 

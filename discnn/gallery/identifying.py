@@ -9,8 +9,6 @@ from discnn.gallery import boxes, detecting, frames, locating
 from discnn.gallery.answers import SURE_BOX, Answer
 from discnn.gallery.cameras import GivenIntrinsics
 from discnn.gallery.frames import Images
-from discnn.gallery.heads import DETECTOR, head_names
-from discnn.gallery.ranking import Ranked
 from discnn.gallery.recognizer import Recognizer
 from discnn.gallery.storage import Store
 from pairs.cpus import map_on_cores
@@ -38,21 +36,18 @@ def identify_each(
 
 def _answer(store: Store, recognizer: Recognizer, picture: Picture, k: int, points: bool) -> Answer:
     ranked = recognizer.ranking(store, picture, recognizer.features(store, picture))(k, None)
-    ranked, located = locating.with_best_located(store, recognizer, picture, ranked)
+    look = locating.later_glance(store, recognizer, picture)
+    ranked, located = locating.with_best_located(store, recognizer, picture, ranked, look)
     answer = recognizer.answer(store, ranked, k, points)
-    if _sees_several(store, recognizer, picture, ranked[0], answer.known):
+    is_alone = answer.known and not (ranked[0].verdict and ranked[0].verdict.others > _CLUTTERED)
+    if look and not is_alone and _are_several(look(), answer.known):
         answer["several"] = True
     if located and picture.intrinsics:
         answer |= {"pose": located.pose.tolist(), "pose_confidence": located.pose_confidence}
     return answer
 
 
-def _sees_several(store: Store, recognizer: Recognizer, picture: Picture, best: Ranked, is_known: bool) -> bool:
-    if picture.box or DETECTOR not in head_names(store):
-        return False
-    if is_known and not (best.verdict and best.verdict.others > _CLUTTERED):
-        return False
-    found = boxes.glance(recognizer.detector(store), picture.pixels)
+def _are_several(found: boxes.Boxes, is_known: bool) -> bool:
     areas = np.prod(found.corners[:, 2:] - found.corners[:, :2], axis=1)[found.scores >= SURE_BOX]
     # Small objects behind a known one are its setting, but with no known one they are what the picture shows.
     return bool((areas >= (_COMPARABLE * areas.max(initial=0) if is_known else 0)).sum() > 1)

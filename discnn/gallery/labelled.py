@@ -96,7 +96,8 @@ def ask(store: Store, recognizer: Recognizer, table: pd.DataFrame, keep: bool = 
         packed = _packed(picture, features) if keep else b""
         ranked, without = _rankings(store, recognizer, picture, features, objects[one[0]])
         if is_oriented:
-            ranked, _ = locating.with_best_located(store, recognizer, picture, ranked)
+            look = locating.later_glance(store, recognizer, picture)
+            ranked, _ = locating.with_best_located(store, recognizer, picture, ranked, look)
         return (ranked, without), packed
 
     with closing(map_on_cores(work, sources.pictures(table, "Identifying"))) as results:

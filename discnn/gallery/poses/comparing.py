@@ -21,6 +21,7 @@ _FRINGE = 0.3  # pixels. A mixture of both sides' colours passes for background,
 _BINS, _SECTORS = 16, 8
 _BAND = 0.3  # of the object's size: the background whose colours are counted
 _FAINT_EDGE, _NOISE = 3.0, 2.0  # in levels of 255
+_FLAT = 0.03  # the mean squared gradient that noise leaves on a flat surface
 
 
 class Lines(NamedTuple):
@@ -78,6 +79,16 @@ class Crop:
             lines(inner, inner, across, _PATTERN_WEIGHT * patterns, self._inside[inner[:, 1], inner[:, 0]]),
         )
 
+    def shading(self, seen: Render) -> float:
+        """From -1 to 1: how alike the changes of brightness inside the outline are. Two flat surfaces give 1."""
+        depths = cv2.distanceTransform(seen.mask.astype(np.uint8), cv2.DIST_L2, 3)
+        if not (inner := depths * self._inside > _HALF + 1).any():
+            return 1.0
+        shaded = _luma_and_chroma(self._shaded(seen, depths))[..., 0].copy()
+        ours, theirs = (np.dstack(_gradients(luma, 1.5))[inner] for luma in (shaded, self._luma))
+        both, own, other = ((a * b).mean() + _FLAT for a, b in ((ours, theirs), (ours, ours), (theirs, theirs)))
+        return float(both / np.sqrt(own * other))
+
     def _shaded(self, seen: Render, depths: np.ndarray) -> np.ndarray:
         """The render under the smooth light, and with the tint, that make it most like the photograph."""
         normals, albedo = seen.normals[seen.mask], (seen.colours[seen.mask] + np.float32(10)) / 255
@@ -89,7 +100,8 @@ class Crop:
         for _ in range(3):
             tinted = some_albedo * tint
             system = (some_terms.T * (weights * (tinted**2).sum(axis=1))) @ some_terms
-            system += 1e-3 * (system[0, 0] + 1e-6) * np.eye(len(system))
+            # Towards even light, and not towards none, which would turn a plain part's small faces dark.
+            system += 1e-3 * (system[0, 0] + 1e-6) * np.diag([1e-3, *[1] * (len(system) - 1)])
             light = np.linalg.solve(system, some_terms.T @ (weights * (tinted * wanted).sum(axis=1)))
             lit = some_albedo * (some_terms @ light)[:, None]
             tint = (weights @ (lit * wanted) + 1) / (weights @ lit**2 + 1)

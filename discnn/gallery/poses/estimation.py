@@ -27,10 +27,10 @@ class Reading(NamedTuple):
     embeddings: list[np.ndarray]
     visible: list[np.ndarray]
 
-    def placings(self, surface: Surface) -> list[Placed]:
+    def placings(self, surface: Surface, near: Placed | None = None) -> list[Placed]:
         """The likeliest ones of a mesh, best first."""
         shares = [softmax(own @ surface.prototypes.T, axis=1) for own in self.embeddings]
-        return surface.viewpoints.search(self.crops, shares, self.visible)
+        return surface.viewpoints.search(self.crops, shares, self.visible, near)
 
 
 class PoseReader(NamedTuple):

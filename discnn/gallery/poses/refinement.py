@@ -28,11 +28,14 @@ class Refined(NamedTuple):
         agreement: from 0 to 1, how clearly the photograph shows the render's edges. It is about 0.3 for a right pose.
         uncertainty: the error, in diameters, that follows if these edges are a pixel off. It is large for a distant
             object, and for one that is symmetric about an axis.
+        shading: up to 1, how well the render explains the light and dark inside its outline. A plain part that is
+            taken from the wrong side has the right outline, and a shading near 0.
     """
 
     pose: np.ndarray
     agreement: float
     uncertainty: float
+    shading: float = 0.0
 
 
 def refine(mesh: Mesh, pose: np.ndarray, picture: Picture) -> Refined:
@@ -57,7 +60,8 @@ def refine(mesh: Mesh, pose: np.ndarray, picture: Picture) -> Refined:
             return Refined(pose, 0.0, np.inf)
         best = max(results, key=lambda result: result[0])[1]
         candidates = [best.pose]
-    return best
+    crop = plan[-1][0]
+    return best._replace(shading=crop.shading(render(mesh, best.pose, crop.intrinsics, crop.size)))
 
 
 def _crop(mesh: Mesh, pose: np.ndarray, pixels: np.ndarray, intrinsics: Intrinsics, span: int) -> Crop:

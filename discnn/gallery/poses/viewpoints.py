@@ -5,7 +5,7 @@ first, and lost: a cell's errors go with its neighbours', and pull the points to
 """
 
 from functools import cached_property
-from itertools import compress, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +17,15 @@ from discnn.gallery.poses.geometry import rays_through
 from pairs.images import Intrinsics
 from pairs.mesh import Mesh, render
 from pairs.mesh.mesh import sphere_points
-from pairs.rotations import degrees_between
 
 _VIEWPOINTS, _SIDE, _DISTANCE = 400, 48, 12  # the renders' number, their pixels, and the camera's distance in radii
 GRID = 24  # the cells along a crop that are compared
 _OVERSIZE = 1.05  # the head's outlines bleed, so the likeliest placing is this much too large
 _RADIUS = _SIDE / 2 - 1.5  # of the mesh in those pixels, which leaves their border empty
 _ROLLS = np.radians(np.arange(-37.5, 40, 15))
-_KEPT, _ROUNDS = 12, 4
-_ANOTHER_SIDE = 30  # degrees
+_CANDIDATES, _ROUNDS = 600, 4
+_KEPT = (6, 3, 3, 3, 3)  # the starts that are improved, for each side
+_SAME_SIDE = 1 + 2 * np.cos(np.radians(40))  # the trace of the largest rotation between two placings of one side
 _STEPS = np.array([0.12, 0.1, 0.06, 0.06])  # roll, log scale, and shifts in crops
 _MOVES = np.array([one for one in product((0, -1, 1), repeat=4) if np.count_nonzero(one) <= 2])
 # The likelihood of a wrong fragment, of a part of the object being hidden, and of a stray cell outside it.
@@ -102,27 +102,38 @@ class Viewpoints:
         pixels = ((self._cells - placings[:, None, 2:]) @ back + side / 2).clip(0, side - 1).astype(np.int32)
         return self._maps[viewpoints[:, None], pixels[..., 1], pixels[..., 0]]
 
-    def search(self, crops: list[Crop], shares: list[np.ndarray], visible: list[np.ndarray]) -> list[Placed]:
-        """The likeliest placings in any of the crops, best first.
+    def search(
+        self, crops: list[Crop], shares: list[np.ndarray], visible: list[np.ndarray], near: Placed | None = None
+    ) -> list[Placed]:
+        """The likeliest placing in any of the crops, and then the likeliest ones from clearly other sides.
 
         Args:
             shares: for each crop, (cells, fragments) probabilities.
             visible: for each crop, each cell's probability of showing the object.
+            near: only this placing's side is searched.
         """
         own, seen = np.stack(shares), np.stack(visible)[..., None]
         inside = seen * (own * own.shape[2] + _WRONG) + (1 - seen) * _HIDDEN
         table = np.log(np.concatenate([inside, 1 - seen + _STRAY], axis=2), dtype=np.float32)
         cells, (viewpoints, placings, fragments) = np.arange(own.shape[1]), self._starts
+        rolls = np.array([crop.roll for crop in crops])
+        if near:
+            rows = self._is_alike(
+                self._rolled(near.viewpoint, near.roll), self._rolled(viewpoints, rolls + placings[:, 0])
+            )
+            viewpoints, placings, fragments = viewpoints[rows], placings[rows], fragments[rows]
         places = fragments + cells * table.shape[2]
         scores = np.stack([one.take(places).mean(axis=1) for one in table])
-        which, rows = np.unravel_index(np.argsort(-scores, axis=None, kind="stable")[:_KEPT], scores.shape)
-        viewpoints, placings = viewpoints[rows], placings[rows]
+        which, rows = np.unravel_index(np.argsort(-scores, axis=None, kind="stable")[:_CANDIDATES], scores.shape)
+        sides = self.sides(viewpoints[rows], rolls[which] + placings[rows, 0])[: 1 if near else None]
+        kept = np.concatenate(sides)
+        which, viewpoints, placings = which[kept], viewpoints[rows[kept]], placings[rows[kept]]
         for number in range(_ROUNDS):
             tried = placings[:, None] + _MOVES * _STEPS * 0.7**number
             found = self._fragments(viewpoints.repeat(len(_MOVES)), tried.reshape(-1, 4)).reshape(*tried.shape[:2], -1)
             scores = table[which[:, None, None], cells, found].mean(axis=2)
             placings = tried[np.arange(len(tried)), scores.argmax(axis=1)]
-        best = [
+        placed = [
             Placed(
                 viewpoint,
                 crop.roll + roll,
@@ -134,20 +145,34 @@ class Viewpoints:
                 viewpoints, [crops[one] for one in which], placings, scores.max(axis=1), strict=True
             )
         ]
+        ends = np.cumsum([len(side) for side in sides])
+        best = [
+            max(placed[end - len(side) : end], key=lambda one: one.fit) for side, end in zip(sides, ends, strict=True)
+        ]
         return sorted(best, key=lambda one: -one.fit)
+
+    def sides(self, viewpoints: np.ndarray, rolls: np.ndarray) -> list[np.ndarray]:
+        """The first few rows of each side. A side is all that looks like the first row that is in no earlier one."""
+        rotations, rest, found = self._rolled(viewpoints, rolls), np.arange(len(rolls)), []
+        for count in _KEPT:
+            if len(rest):
+                is_alike = self._is_alike(rotations[rest[0]], rotations[rest])
+                found.append(rest[is_alike][:count])
+                rest = rest[~is_alike]
+        return found
+
+    def _rolled(self, viewpoints: np.ndarray | int, rolls: np.ndarray | float) -> np.ndarray:
+        rotations = self._rotations[viewpoints]
+        return np.concatenate([turns(rolls) @ rotations[..., :2, :], rotations[..., 2:, :]], axis=-2)
+
+    def _is_alike(self, rotation: np.ndarray, others: np.ndarray) -> np.ndarray:
+        alike = (rotation @ self.mesh.symmetries[:, :3, :3]).reshape(-1, 9)
+        return (others.reshape(-1, 9) @ alike.T).max(axis=1) > _SAME_SIDE
 
     def outline(self, placed: Placed) -> np.ndarray:
         """(points, 2) pixels that lie round the placed mesh."""
         rim = (self.mesh.extremes - self.mesh.centre) / self.mesh.radius @ self._rotations[placed.viewpoint].T
         return placed.centre + placed.radius * (rim[:, :2] / (1 + rim[:, 2:] / _DISTANCE)) @ turns(placed.roll).T
-
-    def other_than(self, best: Placed, placings: list[Placed]) -> Placed | None:
-        """The first of the placings that shows the mesh clearly otherwise than the ``best`` does."""
-        distant = 1e4, 1e4, best.centre[0], best.centre[1]
-        own, *others = (self.pose(one, distant)[:3, :3] for one in (best, *placings))
-        alike = own @ self.mesh.symmetries[:, :3, :3]
-        apart = (degrees_between(alike, rotation).min() > _ANOTHER_SIDE for rotation in others)
-        return next(compress(placings, apart), None)
 
     def pose(self, placed: Placed, intrinsics: Intrinsics) -> np.ndarray:
         """The renders look straight at the mesh, so the pose is turned to the line of sight."""

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from discnn.gallery import detection, locating
 from discnn.gallery.poses import box, refine
-from discnn.gallery.poses.estimation import PoseReader, Surface
-from discnn.gallery.poses.viewpoints import Placed, Viewpoints, fragment_maps
+from discnn.gallery.poses.estimation import PoseReader, Reading, Surface
+from discnn.gallery.poses.viewpoints import Viewpoints, fragment_maps
 from discnn.gallery.recognizer import Recognizer
 from discnn.metrics.pose import mssd
 from pairs.images import Picture
@@ -86,17 +86,44 @@ def test_the_chain_finds_an_off_centre_pose_in_the_files_own_frame(seed, file, t
     truth = posed(mesh, seed, (1.9, -1.2, 8))
     reader, surface, painted = learned(mesh, truth, wrong=0.4)
     first = reader.first_look(painted, box(mesh, truth, CAMERA) + np.array([5, -3, -2, -6])).placings(surface)[0]
-    rough = surface.viewpoints.pose(reader.second_look(painted, surface, first).placings(surface)[0], CAMERA)
+    rough = surface.viewpoints.pose(reader.second_look(painted, surface, first).placings(surface, first)[0], CAMERA)
     assert degrees_between(rough[None, :3, :3], truth[None, :3, :3]) < 15 and error(mesh, rough, truth) < 0.5
     assert error(mesh, refine(mesh, rough, photograph(mesh, truth, seed)).pose, truth) < 0.05  # BOP's strictest
 
 
-def test_another_side_is_the_first_placing_that_no_symmetry_explains(tmp_path):
+def test_placings_that_a_symmetry_explains_are_of_one_side(tmp_path):
     brick = packed(trimesh.creation.box((6, 4, 3)), tmp_path / "brick.stl", symmetry="z:2")
     viewpoints = Viewpoints(brick, np.zeros((400, 48, 48), np.uint8))
-    from_above = [Placed(0, np.radians(roll), np.array([500.0, 20]), 30, 1) for roll in (0, 20, 185, 90, 45)]
-    assert viewpoints.other_than(from_above[0], from_above[1:]) is from_above[3]
-    assert viewpoints.other_than(from_above[0], from_above[1:3]) is None
+    sides = viewpoints.sides(np.zeros(6, int), np.radians([0, 20, 185, 90, 45, 280]))  # from above
+    assert [side.tolist() for side in sides] == [[0, 1, 2], [3, 5], [4]]
+
+
+def test_a_pose_from_the_side_that_the_head_likes_less_is_found_by_its_edges(mesh):
+    """The head sees mostly a pose that is turned half round. The photograph shows the true one."""
+    truth = posed(mesh, 2, (0, 0, 8))
+    flipped = truth @ trimesh.transformations.rotation_matrix(np.pi, truth[2, :3], mesh.centre)
+    (reader, surface, right), wrong = learned(mesh, truth, 0), learned(mesh, flipped, 0)[2]
+
+    def misled(stage):
+        readings = [stage(reader, pixels) for pixels in (right, wrong)]
+        is_wrong = np.arange(24 * 24)[:, None] % 13 < 7
+        embeddings = [
+            np.where(is_wrong, *pair[::-1]) for pair in zip(*(one.embeddings for one in readings), strict=True)
+        ]
+        visible = [
+            np.where(is_wrong[:, 0], *pair[::-1]) for pair in zip(*(one.visible for one in readings), strict=True)
+        ]
+        return Reading(readings[0].crops, embeddings, visible)
+
+    both = SimpleNamespace(
+        first_look=lambda _, box: misled(lambda own, pixels: own.first_look(pixels, box)),
+        second_look=lambda _, *rest: misled(lambda own, pixels: own.second_look(pixels, *rest)),
+    )
+    place = box(mesh, truth, CAMERA)
+    first = surface.viewpoints.pose(both.first_look(None, place).placings(surface)[0], CAMERA)
+    assert error(mesh, first, truth) > 0.5
+    found = locating.locate(both, photograph(mesh, truth), {"part": surface}, place, 0.9)["part"]
+    assert error(mesh, found.pose, truth) < 0.05
 
 
 @pytest.mark.parametrize("file", list(FILES)[:2])
@@ -112,7 +139,7 @@ def test_identify_turns_a_trained_mesh_as_its_own_views_are_turned(file, tmp_pat
     surface = SimpleNamespace(viewpoints=SimpleNamespace(mesh=mesh))
     monkeypatch.setattr(Recognizer, "heads", lambda *_: SimpleNamespace(surface=lambda *_: surface))
     monkeypatch.setattr(Recognizer, "pose_reader", lambda *_: None)
-    monkeypatch.setattr(locating, "locate", lambda *_: {"part": locating.Located(np.zeros(4), 0.9, truth, 0.8)})
+    monkeypatch.setattr(locating, "locate", lambda *_: {"part": locating.Located(np.zeros(4), 9, truth, 0.8)})
     answer, without = gallery.identify([Picture(clutter(0), intrinsics=CAMERA), clutter(0)])
     assert (Rotation.from_quat(answer.rotation, scalar_first=True) * expected.inv()).magnitude() < 1e-4
     assert answer.pose == truth.tolist() and without.rotation == answer.rotation and "pose" not in without
@@ -122,17 +149,17 @@ def test_identify_turns_a_trained_mesh_as_its_own_views_are_turned(file, tmp_pat
 
 
 def test_a_different_pose_that_fits_as_well_halves_the_confidence(mesh):
-    def located(seed, confidence):
-        return locating.Located(np.zeros(4), confidence, posed(mesh, seed, (0, 0, 8)), 0.9)
+    def located(seed, odds):
+        return locating.Located(np.zeros(4), odds, posed(mesh, seed, (0, 0, 8)), 0.9)
 
-    cases = [(0, 0.999), (1, 0.999)], [(0, 0.999), (0, 0.999)], [(1, 0.5), (0, 0.99)]
+    cases = [(0, 999), (1, 999)], [(0, 999), (0, 999)], [(1, 1), (0, 99)]
     found = [locating._against_the_others([located(*one) for one in case], mesh) for case in cases]
     assert [one.pose_confidence for one in found] == pytest.approx([0.45, 0.9, 0.891])
     assert np.array_equal(found[2].pose, posed(mesh, 0, (0, 0, 8)))
 
 
 def test_a_pose_that_explains_a_box_decides_between_two_names():
-    name, chance = detection._likeliest({"nut": 0.6, "washer": 0.3}, {"nut": 0.2, "washer": 0.9})
+    name, chance = detection._likeliest({"nut": 0.6, "washer": 0.3}, {"nut": 0.25, "washer": 9})
     assert (name, chance) == ("washer", pytest.approx(2.7 / (0.15 + 2.7 + 0.1), abs=1e-4))
 
 
@@ -154,6 +181,17 @@ def test_a_right_pose_stays_right_and_agrees_better_than_wrong_ones(mesh):
         refine(mesh, truth, Picture(clutter(1), intrinsics=CAMERA)),
     )
     assert right.agreement > 1.3 * max(one.agreement for one in wrong)
+
+
+def test_a_plain_part_from_behind_has_its_outline_and_no_confidence(tmp_path):
+    """Far away, a slab's outline is the same from both sides. Only one side shows its boss."""
+    solids = [trimesh.creation.box((4, 3, 0.3)), trimesh.creation.box((2, 1.5, 0.8)).apply_translation((0, 0, -0.5))]
+    slab, truth = packed(trimesh.util.concatenate(solids), tmp_path / "slab.stl"), np.eye(4)
+    truth[:3, :3], truth[2, 3] = Rotation.from_euler("y", 30, degrees=True).as_matrix(), 20
+    behind = truth @ trimesh.transformations.rotation_matrix(np.pi, (0, 1, 0))
+    right, wrong = (refine(slab, pose, photograph(slab, truth)) for pose in (truth, behind))
+    assert wrong.agreement > 0.3 and wrong.shading < 0.3 < 0.9 < right.shading
+    assert locating.pose_chance(wrong) < 0.5 < 0.9 < locating.pose_chance(right)
 
 
 def test_a_partly_hidden_object_is_refined(mesh):

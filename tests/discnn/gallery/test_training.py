@@ -341,7 +341,7 @@ def test_the_detector_names_a_mesh_only_while_the_gallery_is_as_it_was_trained(t
     whole = np.array([0.0, 0, 96, 96])
     monkeypatch.setattr(boxes, "find", lambda *_: boxes.Boxes(whole[None], np.ones(1), np.ones((1, 32))))
     monkeypatch.setattr("discnn.gallery.heads.Heads.shares", lambda *_: {"slab": 0.95})
-    monkeypatch.setattr(locating, "locate", lambda *_: {"slab": locating.Located(whole, 0.9, np.eye(4), 0.8)})
+    monkeypatch.setattr(locating, "locate", lambda *_: {"slab": locating.Located(whole, 9, np.eye(4), 0.8)})
 
     def found(**options):
         return gallery.detect(photograph(0), **options)[0].detections[0]
