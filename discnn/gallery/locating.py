@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from discnn.gallery import boxes, poses
 from discnn.gallery.heads import DETECTOR, head_names
+from discnn.gallery.poses.comparing import USUAL_SHADING
 from discnn.gallery.poses.estimation import PoseReader, Surface
 from discnn.gallery.poses.geometry import placed
 from discnn.gallery.poses.viewpoints import Placed
@@ -24,7 +25,7 @@ LEAST_ODDS = 0.03  # a detection that the pose head believes less is dropped
 _WORTH_ANOTHER_SIDE, _CLOSE_FIT = 0.1, 0.15  # its least odds, and how much worse than the first it may fit
 _NEAR = 0.2  # of the diameter, by MSSD
 _PLACES = 2  # the boxes in which identify looks for its answer
-_USUAL_AGREEMENT, _USUAL_SHADING = 0.15, 0.5  # stand in until a pose is refined, so that hopeless boxes need not be
+_USUAL_AGREEMENT = 0.15  # stands in until a pose is refined, so that hopeless boxes need not be
 
 
 class Located(NamedTuple):
@@ -40,7 +41,7 @@ class Located(NamedTuple):
         return self.odds / (1 + self.odds)
 
 
-def box_odds(score: float, fit: float, agreement: float = _USUAL_AGREEMENT, shading: float = _USUAL_SHADING) -> float:
+def box_odds(score: float, fit: float, agreement: float = _USUAL_AGREEMENT, shading: float = USUAL_SHADING) -> float:
     """docs/meshes.md says what the weights of this and the next were fitted on."""
     return float(score**0.6 * np.exp(9.3 * fit + 23 * agreement + 3 * shading - 10))
 

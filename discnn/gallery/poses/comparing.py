@@ -21,6 +21,7 @@ _FRINGE = 0.3  # pixels. A mixture of both sides' colours passes for background,
 _BINS, _SECTORS = 16, 8
 _BAND = 0.3  # of the object's size: the background whose colours are counted
 _FAINT_EDGE, _NOISE = 3.0, 2.0  # in levels of 255
+USUAL_SHADING = 0.5  # of a right pose in a real photograph
 _FLAT = 0.03  # the mean squared gradient that noise leaves on a flat surface
 
 
@@ -80,14 +81,17 @@ class Crop:
         )
 
     def shading(self, seen: Render) -> float:
-        """From -1 to 1: how alike the changes of brightness inside the outline are. Two flat surfaces give 1."""
+        """From -1 to 1: how alike the changes of brightness inside the outline are.
+
+        Two flat surfaces, and a part so thin that it has no inside, give ``USUAL_SHADING``.
+        """
         depths = cv2.distanceTransform(seen.mask.astype(np.uint8), cv2.DIST_L2, 3)
         if not (inner := depths * self._inside > _HALF + 1).any():
-            return 1.0
+            return USUAL_SHADING
         shaded = _luma_and_chroma(self._shaded(seen, depths))[..., 0].copy()
         ours, theirs = (np.dstack(_gradients(luma, 1.5))[inner] for luma in (shaded, self._luma))
-        both, own, other = ((a * b).mean() + _FLAT for a, b in ((ours, theirs), (ours, ours), (theirs, theirs)))
-        return float(both / np.sqrt(own * other))
+        spread = np.sqrt(((ours**2).mean() + _FLAT) * ((theirs**2).mean() + _FLAT))
+        return float(((ours * theirs).mean() + USUAL_SHADING * _FLAT) / spread)
 
     def _shaded(self, seen: Render, depths: np.ndarray) -> np.ndarray:
         """The render under the smooth light, and with the tint, that make it most like the photograph."""

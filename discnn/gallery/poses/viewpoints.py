@@ -110,7 +110,7 @@ class Viewpoints:
         Args:
             shares: for each crop, (cells, fragments) probabilities.
             visible: for each crop, each cell's probability of showing the object.
-            near: only this placing's side is searched.
+            near: with a single crop, only this placing's side is searched.
         """
         own, seen = np.stack(shares), np.stack(visible)[..., None]
         inside = seen * (own * own.shape[2] + _WRONG) + (1 - seen) * _HIDDEN

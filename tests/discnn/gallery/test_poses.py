@@ -194,6 +194,15 @@ def test_a_plain_part_from_behind_has_its_outline_and_no_confidence(tmp_path):
     assert locating.pose_chance(wrong) < 0.5 < 0.9 < locating.pose_chance(right)
 
 
+@pytest.mark.parametrize(
+    ("size", "pixels"), [((10, 0.5, 0.3), clutter(0)), ((6, 4, 3), np.full((240, 320, 3), 99, "u1"))]
+)
+def test_shading_says_nothing_of_a_thin_part_or_a_blank_picture(size, pixels, tmp_path):
+    solid = packed(trimesh.creation.box(size), tmp_path / "solid.stl")
+    found = refine(solid, posed(solid, 0, (0, 0, 8)), Picture(pixels, intrinsics=CAMERA))
+    assert found.shading == pytest.approx(0.5, abs=0.05)
+
+
 def test_a_partly_hidden_object_is_refined(mesh):
     truth = posed(mesh, 7, (0, 0, 7))
     picture = photograph(mesh, truth)

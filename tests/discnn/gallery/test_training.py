@@ -71,7 +71,7 @@ def test_the_command_trains_reports_and_encodes_nothing_twice(shop, command, tmp
     code, out, _ = command("gallery", "train", shop.folder, *QUICK_FLAGS, "--seed", 3, "--json")
     first, page = heads(shop), Path(json.loads(out)["report"])
     assert code == 0 and [json.loads(out)[key] for key in ("objects", "scenes", "scenes_encoded")] == [4, 8, 8]
-    assert page == shop.folder / "training/report.html" and "identity/place" in part(page, "losses")
+    assert page == shop.folder / "training/report.html" and "identity/main" in part(page, "losses")
     assert shop.train(recipe=shop.folder / "training/config.toml")["scenes_encoded"] == 0 and heads(shop) == first
     assert shop.train(**QUICK, seed=4)["scenes_encoded"] == 8 and heads(shop) != first and not page.exists()
     assert shop.undo() == "train" and heads(shop) == first
@@ -242,8 +242,9 @@ def test_a_read_only_gallery_is_refused_before_any_work(shop, monkeypatch, close
 
 def test_a_gallery_of_one_object_trains_and_detects(tmp_path, command):
     gallery = new_gallery(tmp_path / "shop", [0])
-    settings = ["--set", "wide_scenes=1", "--set", "tie_weight=1", "--set", "separate=true"]
-    assert command("gallery", "train", gallery.folder, *QUICK_FLAGS, *settings)[0] == 0
+    settings = ["--set", "wide_scenes=1", "--set", "tie_weight=1", "--set", "separate=true", "--set", "place_weight=1"]
+    code, out, _ = command("gallery", "train", gallery.folder, *QUICK_FLAGS, *settings, "--json")
+    assert code == 0 and json.loads(out)["losses"]["identity/place"] > 0
     assert gallery.identify(photograph(0))[0].object == "p0"
     for found in gallery.detect([photograph(0)[:24, :24], photograph(0)[:1], photograph(0)[:1, :1]]):
         assert all(0 <= one.box[1] <= one.box[3] <= found.size[1] for one in found.detections)
