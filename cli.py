@@ -66,7 +66,7 @@ def demo(
 @app.command()
 def render(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder to fill.")],
-    scene: Annotated[str, Option(help="turntable or street.")] = "turntable",
+    scene: Annotated[str, Option(help="turntable, fleet (harder toys, on maps) or street.")] = "turntable",
     meshes: Annotated[Path | None, Option(metavar="FOLDER", help="Your category/object.glb, obj, ply, stl.")] = None,
     up: Annotated[str | None, Option(help="The meshes' up axis. Default: y for glb and obj, else z.")] = None,
     factors: Annotated[Path | None, Option(metavar="FILE.toml", help="Distributions, cells and biases.")] = None,

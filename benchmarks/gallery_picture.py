@@ -100,7 +100,9 @@ def shelf() -> Image.Image:
         across, toy_at = -4.2, rng.uniform(-2, 2)
         while across < 4.3:
             if across > toy_at:
-                toy = centred([Part.of(vehicle(rng.choice(list(BUILDERS)), PAINTS["red"], PAINTS["cyan"], rng))], 0.6)
+                toy = centred(
+                    [Part.of(vehicle(BUILDERS[rng.choice(list(BUILDERS))], PAINTS["red"], PAINTS["cyan"], rng))], 0.6
+                )
                 parts += placed(toy, (0.4, across + 0.1, floor - points(toy)[:, 2].min()), 60)
                 across, toy_at = across + 1.2, np.inf
             one = carton(str(next(names)))

@@ -15,7 +15,7 @@ from pairs.render.folder import fill
 from pairs.render.meshes import UP_AXES, check_meshes, find_meshes
 from pairs.render.plan import Shot
 
-SCENES: dict[str, Any] = {"turntable": turntable, "street": street}
+SCENES: dict[str, Any] = {"turntable": turntable, "fleet": turntable, "street": street}
 MAX_IMAGES = 100_000  # Keeps iLab's instance numbers below 200, where they start to mean augmented copies.
 _LIMITS = {"size": (16, 2048), "images": (1, MAX_IMAGES), "seed": (0, 2**32 - 1), "samples": (1, 4096)}
 _LIMITS |= {"lights": (1, len(turntable.LIGHTS)), "backgrounds": (1, turntable.MATS)}
@@ -46,21 +46,22 @@ def render(
     rig = {"layout": layout, "lights": lights, "backgrounds": backgrounds}
     rig = {name: value for name, value in rig.items() if value is not None}
     _check(scene=scene, size=size, images=images, seed=seed, samples=samples, up=up, variant=variant, **rig)
-    if rig and scene != "turntable":
-        raise InputError(f"--{next(iter(rig))} is for --scene turntable. Leave it out.")
+    if rig and scene not in turntable.TOYS:
+        raise InputError(f"--{next(iter(rig))} is for --scene turntable or fleet. Leave it out.")
     if up and meshes is None:
         raise InputError("--up is for --meshes. Leave it out.")
     own_share, module = _shard(shard), SCENES[scene]
     tables = ("factors", "cells", "given", "poses")
     asked = read_file(None if factors is None else Path(factors), tables if scene == "street" else tables[:-1])
     found = [] if meshes is None else find_meshes(Path(meshes), up)
+    toys = {"toys": scene} if scene in turntable.TOYS else {}
     try:
-        shots: list[Shot] = module.plan(asked, found, images, seed, **rig)
+        shots: list[Shot] = module.plan(asked, found, images, seed, **rig, **toys)
     except InputError as error:
         raise InputError(f"{factors}: {error}" if factors else str(error)) from None
     samples = samples or module.SAMPLES
     settings: dict[str, object] = {"scene": scene, "size": size, "images": len(shots), "seed": seed, "samples": samples}
-    settings |= {"layout": "ilab", "lights": 1, "backgrounds": 1} | rig if scene == "turntable" else {}
+    settings |= {"layout": "ilab", "lights": 1, "backgrounds": 1} | rig if toys else {}
     settings["factors"] = hashlib.sha256(ascii(asked).encode()).hexdigest()[:16] if any(asked.values()) else None
     settings["meshes"] = check_meshes(found) if found else None
     mitsuba(variant)

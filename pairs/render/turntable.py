@@ -4,21 +4,21 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pairs.errors import InputError
+from pairs.render import fleet, vehicles
 from pairs.render.engine import Light, Stage
 from pairs.render.factors import Factor, Factors, resolve
-from pairs.render.mats import MATS, mat
+from pairs.render.mats import MATS, mat, printed_map
 from pairs.render.meshes import MeshFile
 from pairs.render.parts import PAINTS, Part, centred, placed, points, sheet, to_linear
 from pairs.render.plan import Camera, Shot, direction
-from pairs.render.vehicles import BUILDERS, vehicle
+from pairs.render.vehicles import Builder, vehicle
 
 SAMPLES = 4
-OBJECTS_A_CATEGORY = 8
 POSES = 8
 # Azimuth from the camera, elevation, the lamp's strength and the room's.
 LIGHTS = ((65, 55, 2.2, 0.42), (-60, 40, 2.6, 0.3), (10, 25, 2.0, 0.36), (150, 45, 2.8, 0.4), (-120, 75, 1.2, 0.24))
@@ -35,6 +35,24 @@ _RGBD_ELEVATIONS = {1: 30, 2: 45, 4: 60}
 _RING_ELEVATION = 25
 
 
+class Toys(NamedTuple):
+    """A set of toys: so many ``objects`` a category, in these colours, each on some of so many ``mats``."""
+
+    builders: Mapping[str, Builder]
+    objects: int
+    paints: list[str]
+    trims: list[str]
+    mat: Callable[[int, np.random.Generator], np.ndarray]
+    mats: int
+
+
+# By the name of their scene.
+TOYS = {
+    "turntable": Toys(vehicles.BUILDERS, 8, list(PAINTS)[:4], list(PAINTS)[4:8], mat, 4),
+    "fleet": Toys(fleet.BUILDERS, 16, list(PAINTS)[:8], list(PAINTS)[1:], printed_map, MATS),
+}
+
+
 @dataclass(frozen=True)
 class Take:
     """One physical object on one background under one light."""
@@ -47,6 +65,7 @@ class Take:
     trim: str
     background: int
     light: int
+    toys: str = "turntable"
 
     def shot(self, path: str, name: str, camera: Camera, turn: float, labels: Mapping[str, object]) -> Shot:
         own = {"category": self.category, "object": self.mesh.name if self.mesh else name}
@@ -63,17 +82,19 @@ def plan(
     layout: str = "ilab",
     lights: int = 1,
     backgrounds: int = 1,
+    toys: str = "turntable",
 ) -> list[Shot]:
     """Built-in toys come whole, from each category in turn, until there are ``images``. Meshes share them evenly."""
     if layout == "rgbd" and lights * backgrounds > 1:
         raise InputError("RGB-D's names have no place for --lights or --backgrounds. Use another --layout.")
-    categories = list(dict.fromkeys(mesh.category for mesh in meshes) or BUILDERS)
+    own = TOYS[toys]
+    categories = list(dict.fromkeys(mesh.category for mesh in meshes) or own.builders)
     known = {
         "category": Factor(categories, categories),
         "pose": Factor(list(range(POSES)), range(POSES)),
-        "paint": Factor(["red", "yellow", "blue", "green"], list(PAINTS)),
-        "trim": Factor(["white", "black", "orange", "cyan"], list(PAINTS)),
-        "background": Factor(list(_BACKGROUNDS[: MATS if meshes else max(backgrounds, 4)]), _BACKGROUNDS),
+        "paint": Factor(own.paints, list(PAINTS)),
+        "trim": Factor(own.trims, list(PAINTS)),
+        "background": Factor(list(_BACKGROUNDS[: MATS if meshes else max(backgrounds, own.mats)]), _BACKGROUNDS),
         "light": Factor(list(range(lights)), range(len(LIGHTS))),
     }
     factors = resolve(known, asked)
@@ -86,11 +107,11 @@ def plan(
         key, poses = [seed, categories.index(category)], factors.of("pose", {"category": category}).values
         spare = most is not None and layout != "rgbd"
         takes = _takes(factors, category, index, mesh, key, lights, backgrounds, spare)
-        every = (shot for take in takes for shot in LAYOUTS[layout](take))
+        every = (shot for take in takes for shot in LAYOUTS[layout](replace(take, toys=toys)))
         return list(islice((shot for shot in every if shot.labels["pose"] in poses), most))
 
     if not meshes:
-        indices = count() if images else range(OBJECTS_A_CATEGORY)
+        indices = count() if images else range(own.objects)
         return list(islice((one for index in indices for name in chosen for one in shots(name, index, None)), images))
     listed = [(name, *one) for name in chosen for one in enumerate(mesh for mesh in meshes if mesh.category == name)]
     if images and images < len(listed):
@@ -168,12 +189,14 @@ LAYOUTS: dict[str, Callable[[Take], Iterator[Shot]]] = {"ilab": _ilab, "rgbd": _
 
 
 def stage(take: Take, variant: str) -> Stage:
-    rng = np.random.default_rng(take.seed)
+    rng, toys = np.random.default_rng(take.seed), TOYS[take.toys]
     paint, trim = (np.add(PAINTS[take.paint], rng.integers(-18, 19, 3)).clip(0, 255).tolist(), PAINTS[take.trim])
     subject = (
-        take.mesh.parts(paint, 1) if take.mesh else centred([Part.of(vehicle(take.category, paint, trim, rng))], 1)
+        take.mesh.parts(paint, 1)
+        if take.mesh
+        else centred([Part.of(vehicle(toys.builders[take.category], paint, trim, rng))], 1)
     )
-    pattern = to_linear(mat(take.background - _FIRST_BACKGROUND, rng))
+    pattern = to_linear(toys.mat(take.background - _FIRST_BACKGROUND, rng))
     mirrored = np.pad(pattern, ((0, len(pattern)), (0, len(pattern)), (0, 0)), "symmetric")
     corner = (-_TABLE_SIDE / 2, -_TABLE_SIDE / 2, points(subject)[:, 2].min() - 1e-3)
     table = sheet(corner, (_TABLE_SIDE, 0, 0), (0, _TABLE_SIDE, 0), mirrored, _MAT_SIDE)

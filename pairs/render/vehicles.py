@@ -15,14 +15,15 @@ STEEL = (190, 193, 200)
 GLASS = (38, 62, 88)
 HEADLAMP = (255, 246, 205)
 TAIL_LAMP = (215, 25, 25)
+Builder = Callable[[Colour, Colour, Generator], list[Trimesh]]  # from the paint and the trim to a toy's parts
 
 
-def vehicle(category: str, paint: Colour, trim: Colour, rng: Generator) -> Trimesh:
+def vehicle(build: Builder, paint: Colour, trim: Colour, rng: Generator) -> Trimesh:
     """One toy with face colours, with its nose along x."""
-    return cast(Trimesh, trimesh.util.concatenate(BUILDERS[category](paint, trim, rng)))
+    return cast(Trimesh, trimesh.util.concatenate(build(paint, trim, rng)))
 
 
-def _wheels(axles: list[float], outside: float, radius: float, width: float) -> list[Trimesh]:
+def wheels(axles: list[float], outside: float, radius: float, width: float) -> list[Trimesh]:
     parts = []
     for x in axles:
         inner = (x, outside - width, radius)
@@ -33,12 +34,12 @@ def _wheels(axles: list[float], outside: float, radius: float, width: float) -> 
     return parts
 
 
-def _lamps(front: float, back: float, y: float, z: float) -> list[Trimesh]:
+def lamps(front: float, back: float, y: float, z: float) -> list[Trimesh]:
     extents = (0.05, 0.17, 0.09)
     return both_sides(box((front, y, z), extents, HEADLAMP), box((back, y, z), extents, TAIL_LAMP))
 
 
-def _cabin(base: tuple[float, float], roof: tuple[float, float], size: Point, paint: Colour) -> list[Trimesh]:
+def cabin(base: tuple[float, float], roof: tuple[float, float], size: Point, paint: Colour) -> list[Trimesh]:
     """Glass, pillars and a roof. ``base`` and ``roof`` are (back, front); ``size`` is (y, low z, high z)."""
     y, low, high = size
     lower = [(x, y, low) for x in base]
@@ -66,9 +67,9 @@ def _car(paint: Colour, trim: Colour, rng: Generator) -> list[Trimesh]:
     ]
     parts = [
         slab(sill + waist, paint),
-        *_cabin((back, front), roof, (half * 0.92, belt - 0.01, top), paint),
-        *_wheels([-axle, axle], half + 0.03, wheel, 0.16),
-        *_lamps(0.98, -0.98, half * 0.55, nose - 0.05),
+        *cabin((back, front), roof, (half * 0.92, belt - 0.01, top), paint),
+        *wheels([-axle, axle], half + 0.03, wheel, 0.16),
+        *lamps(0.98, -0.98, half * 0.55, nose - 0.05),
         *(box((x, 0, 0.17), (0.08, half * 1.7, 0.07), trim) for x in (-1, 1)),
     ]
     if rng.random() < 0.5:
@@ -86,9 +87,9 @@ def _monster(paint: Colour, trim: Colour, rng: Generator) -> list[Trimesh]:
     return [
         slab([(x, half, z) for x, z in side], paint),
         box(((back - 0.86) / 2, 0, belt), (back + 0.76, half * 1.6, 0.02), trim),
-        *_cabin((back, front), (back + 0.04, front - 0.16), (half * 0.92, belt - 0.01, top), paint),
-        *_wheels([-axle, axle], half + tread + 0.02, wheel, tread),
-        *_lamps(0.87, -0.87, half * 0.62, belt - 0.13),
+        *cabin((back, front), (back + 0.04, front - 0.16), (half * 0.92, belt - 0.01, top), paint),
+        *wheels([-axle, axle], half + tread + 0.02, wheel, tread),
+        *lamps(0.87, -0.87, half * 0.62, belt - 0.13),
         *(rod((x, -half - 0.1, wheel), (x, half + 0.1, wheel), 0.06, STEEL) for x in (-axle, axle)),
         *both_sides(*(rod((x, 0.25, wheel), (x * 0.4, 0.2, floor), 0.045, trim) for x in (-axle, axle))),
     ]
@@ -104,13 +105,13 @@ def _semi(paint: Colour, trim: Colour, rng: Generator) -> list[Trimesh]:
     return [
         box(((rear + 1) / 2, 0, 0.2), (0.96 - rear, half * 1.2, 0.08), RUBBER),
         box(((back + 1) / 2, 0, 0.29), (1 - back, half * 1.85, 0.28), paint),
-        *_cabin((back, front), (back, front - 0.05), (half * 0.88, 0.42, roof), paint),
+        *cabin((back, front), (back, front - 0.05), (half * 0.88, 0.42, roof), paint),
         box((1, 0, 0.29), (0.03, half, 0.2), STEEL),
         box((middle, 0, (0.29 + top) / 2), (head - rear, half * 2, top - 0.29), paint),
         box((middle, 0, rng.uniform(0.45, 0.58)), (head - rear - 0.1, half * 2 + 0.01, 0.13), trim),
         box((rear, 0, (0.29 + top) / 2), (0.02, half * 1.7, top - 0.37), trim),
         *both_sides(rod((back - 0.05, half * 0.8, 0.22), (back - 0.05, half * 0.8, top), 0.028, STEEL)),
-        *_wheels([0.8, head - 0.02, head - 0.3, rear + 0.46, rear + 0.18], half + 0.02, wheel, 0.12),
+        *wheels([0.8, head - 0.02, head - 0.3, rear + 0.46, rear + 0.18], half + 0.02, wheel, 0.12),
     ]
 
 
@@ -169,8 +170,8 @@ def _plane(paint: Colour, trim: Colour, rng: Generator) -> list[Trimesh]:
             rod((0, 0.2, z - 0.05), (0, 0.2, 0.07), 0.02, STEEL),
         ),
         rod((0.65, 0, z), (0.65, 0, 0.07), 0.02, STEEL),
-        *_wheels([0], 0.24, 0.07, 0.07),
-        *_wheels([0.65], 0.05, 0.07, 0.04),
+        *wheels([0], 0.24, 0.07, 0.07),
+        *wheels([0.65], 0.05, 0.07, 0.04),
     ]
 
 
@@ -198,7 +199,7 @@ def _heli(paint: Colour, trim: Colour, rng: Generator) -> list[Trimesh]:
     return parts
 
 
-BUILDERS: dict[str, Callable[[Colour, Colour, Generator], list[Trimesh]]] = {
+BUILDERS: dict[str, Builder] = {
     "car": _car,
     "heli": _heli,
     "monster": _monster,

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from discnn.recipes import resolve
 from pairs.errors import InputError
 from pairs.readers import read_source
 from pairs.render import folder, render, turntable
@@ -76,13 +77,23 @@ def test_rgbd_labels_agree_with_the_names():
         assert (row["mask"], row["crop"]) == (row["path"].replace(".png", "_mask.png"), "mask")
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_paint_and_background_say_nothing_of_the_category(seed):
-    toys = {shot.setup for shot in plan("ilab", None, seed)}
+@pytest.mark.parametrize(("seed", "scene"), [(0, "turntable"), (1, "turntable"), (0, "fleet")])
+def test_paint_and_background_say_nothing_of_the_category(seed, scene):
+    toys = {shot.setup for shot in plan("ilab", None, seed, toys=scene)}
     for factor in (lambda toy: toy.background, lambda toy: toy.trim, lambda toy: toy.paint):
-        counts = [Counter(factor(toy) for toy in toys if toy.category == name) for name in CATEGORIES]
+        counts = [
+            Counter(factor(toy) for toy in toys if toy.category == name) for name in turntable.TOYS[scene].builders
+        ]
         assert len(counts[0]) > 1
         assert all(count == counts[0] for count in counts)
+
+
+def test_the_fleet_is_the_papers_part_of_ilab(tmp_path):
+    assert {shot.labels["category"] for shot in plan("ilab", None, 0, toys="fleet")} == set(
+        resolve("discnn-ilab").data.ilab_categories
+    )
+    rows = read_rows(render(tmp_path, scene="fleet", size=32, images=2))
+    assert len(rows) == 2 and all(ILAB_NAME.fullmatch(row["path"]) and row["visible"] == "1.0" for row in rows)
 
 
 def test_fewer_images_are_the_start_of_more_and_spread_over_categories():
@@ -97,7 +108,7 @@ def test_instance_numbers_stay_below_200_at_the_limit():
 
 @pytest.mark.parametrize("category", CATEGORIES)
 def test_toys_differ_in_shape_and_fill_the_frame(category):
-    first, second = (vehicle(category, (200, 0, 0), (0, 0, 200), np.random.default_rng(n)) for n in (0, 1))
+    first, second = (vehicle(BUILDERS[category], (200, 0, 0), (0, 0, 200), np.random.default_rng(n)) for n in (0, 1))
     assert np.abs(first.extents - second.extents).max() > 0.01
     side = photograph(centred([Part.of(first)], 1), 90, 30, 48).mask.any(axis=0)
     assert side.mean() > 0.75
