@@ -120,7 +120,7 @@ def check_output(target: Path, suffix: str, mark: bytes, option: str = "--out") 
 def file_stamp(path: str) -> tuple[int, ...] | None:
     """Size and times. The change time catches a file that was replaced with its old modification time kept."""
     try:
-        stat = Path(path).stat()
+        stat = os.stat(path)  # noqa: PTH116 - a Path takes longer to make than the call
     except (OSError, ValueError):
         return None
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

@@ -126,10 +126,14 @@ def as_table(rows: Rows, path: Path) -> pd.DataFrame:
     kept = {
         number: [_unescaped(cell) or None for cell in cells[:width]] + [None] * (width - len(cells))
         for number, cells in rows.items()
-        if any(cells) and [heading(cell) for cell in cells] != header
+        if any(cells) and not _is_header(cells, header)
     }
     table = pd.DataFrame(list(kept.values()), list(kept), list(map(_as_typed, rows[first][:width])), object)
     return table.loc[:, table.columns != ""]
+
+
+def _is_header(cells: list[str], header: list[str]) -> bool:
+    return len(cells) == len(header) and all(heading(cell) == name for cell, name in zip(cells, header, strict=True))
 
 
 def write_table(table: pd.DataFrame, target: Path, checked: bool = False) -> None:

@@ -55,13 +55,15 @@ def render(
     asked = read_file(None if factors is None else Path(factors), tables if scene == "street" else tables[:-1])
     found = [] if meshes is None else find_meshes(Path(meshes), up)
     toys = {"toys": scene} if scene in turntable.TOYS else {}
+    if toys:
+        rig = {"layout": "ilab", "lights": 1, "backgrounds": turntable.TOYS[scene].backgrounds_in(layout)} | rig
     try:
         shots: list[Shot] = module.plan(asked, found, images, seed, **rig, **toys)
     except InputError as error:
         raise InputError(f"{factors}: {error}" if factors else str(error)) from None
     samples = samples or module.SAMPLES
     settings: dict[str, object] = {"scene": scene, "size": size, "images": len(shots), "seed": seed, "samples": samples}
-    settings |= {"layout": "ilab", "lights": 1, "backgrounds": 1} | rig if toys else {}
+    settings |= rig
     settings["factors"] = hashlib.sha256(ascii(asked).encode()).hexdigest()[:16] if any(asked.values()) else None
     settings["meshes"] = check_meshes(found) if found else None
     mitsuba(variant)

@@ -36,7 +36,7 @@ _RING_ELEVATION = 25
 
 
 class Toys(NamedTuple):
-    """A set of toys: so many ``objects`` a category, in these colours, each on some of so many ``mats``."""
+    """A set of toys: so many ``objects`` a category, in these colours, each on ``backgrounds`` of the ``mats``."""
 
     builders: Mapping[str, Builder]
     objects: int
@@ -44,12 +44,16 @@ class Toys(NamedTuple):
     trims: list[str]
     mat: Callable[[int, np.random.Generator], np.ndarray]
     mats: int
+    backgrounds: int
+
+    def backgrounds_in(self, layout: str | None) -> int:
+        return 1 if layout == "rgbd" else self.backgrounds
 
 
 # By the name of their scene.
 TOYS = {
-    "turntable": Toys(vehicles.BUILDERS, 8, list(PAINTS)[:4], list(PAINTS)[4:8], mat, 4),
-    "fleet": Toys(fleet.BUILDERS, 16, list(PAINTS)[:8], list(PAINTS)[1:], printed_map, MATS),
+    "turntable": Toys(vehicles.BUILDERS, 8, list(PAINTS)[:4], list(PAINTS)[4:8], mat, 4, 1),
+    "fleet": Toys(fleet.BUILDERS, 24, list(PAINTS)[:8], list(PAINTS)[1:], printed_map, 12, 2),
 }
 
 
@@ -85,9 +89,9 @@ def plan(
     toys: str = "turntable",
 ) -> list[Shot]:
     """Built-in toys come whole, from each category in turn, until there are ``images``. Meshes share them evenly."""
+    own = TOYS[toys]
     if layout == "rgbd" and lights * backgrounds > 1:
         raise InputError("RGB-D's names have no place for --lights or --backgrounds. Use another --layout.")
-    own = TOYS[toys]
     categories = list(dict.fromkeys(mesh.category for mesh in meshes) or own.builders)
     known = {
         "category": Factor(categories, categories),
@@ -106,8 +110,8 @@ def plan(
     def shots(category: str, index: int, mesh: MeshFile | None, most: int | None = None) -> list[Shot]:
         key, poses = [seed, categories.index(category)], factors.of("pose", {"category": category}).values
         spare = most is not None and layout != "rgbd"
-        takes = _takes(factors, category, index, mesh, key, lights, backgrounds, spare)
-        every = (shot for take in takes for shot in LAYOUTS[layout](replace(take, toys=toys)))
+        takes = _takes(factors, category, index, mesh, key, lights, backgrounds, spare, toys)
+        every = (shot for take in takes for shot in LAYOUTS[layout](take))
         return list(islice((shot for shot in every if shot.labels["pose"] in poses), most))
 
     if not meshes:
@@ -132,6 +136,7 @@ def _takes(
     lights: int,
     backgrounds: int,
     spare: bool,
+    toys: str,
 ) -> Iterator[Take]:
     """Every category gets the same paints, trims and mats in its own order, so none of them predicts the category.
 
@@ -151,7 +156,7 @@ def _takes(
     for background in several("background", backgrounds, spare):
         drawn["background"] = background
         for light in several("light", lights):
-            yield Take(category, index + 1, mesh, own, drawn["paint"], drawn["trim"], background, light)
+            yield Take(category, index + 1, mesh, own, drawn["paint"], drawn["trim"], background, light, toys)
 
 
 def _ilab(take: Take) -> Iterator[Shot]:
