@@ -33,6 +33,7 @@ from eval.commands.options import (
     with_training_options,
 )
 from eval.commands.output import show, show_answers, show_run, show_scores
+from eval.commands.paper import paper
 from eval.commands.program import add_common_steps, new_program, without_options
 from eval.commands.serve import serve
 from pairs.errors import InputError
@@ -48,6 +49,7 @@ app.add_typer(gallery_commands.app, name="gallery")
 app.command()(identify)
 app.command()(detect)
 app.command()(serve)
+app.command()(paper)
 
 
 @app.command()
@@ -340,7 +342,7 @@ def score(
         ),
     ] = None,
     seen: Annotated[int | None, Option(metavar="CELLS", help="Split as in train, and score neurons.")] = None,
-    recipe: Annotated[str | None, Option(help="Split as this recipe does. Default: quick.")] = None,
+    recipe: Annotated[str | None, Option(help="Split as this recipe does. Default: standard.")] = None,
     device: Device = "auto",
     assignments: Set = None,
     as_json: Json = False,
@@ -440,9 +442,9 @@ def _keep_freed_memory() -> None:
 
 def _settings(recipe: str | None, assignments: list[str] | None, **flags: object) -> "Settings":
     from discnn.config.overrides import given_values
-    from discnn.recipes import resolve
+    from discnn.recipes import DEFAULT, resolve
 
-    return resolve(recipe or "quick", **given_values(assignments, flags))
+    return resolve(recipe or DEFAULT, **given_values(assignments, flags))
 
 
 def main() -> None:

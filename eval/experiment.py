@@ -69,7 +69,7 @@ def _stored_data(run: Run, model: Model) -> Data:
 
 def _report(run: Run, model: Model, data: Data, of_training: dict[str, float]) -> None:
     views = Views.of(model, data, *HELD_OUT)
-    notes = _caveats(views) + _inherited_leaks(run, views)
+    notes = _caveats(views) + _inherited_leaks(run, views) + _unseen_advice(model)
     warn(*notes)
     outcome = outcome_of(views)
     warn(*outcome.warnings())
@@ -150,6 +150,17 @@ def _inherited_leaks(run: Run, views: Views) -> list[str]:
             "are too high. Start from a run on the same grid and seed, or on other images."
         )
     return notes
+
+
+def _unseen_advice(model: Model) -> list[str]:
+    """Madan et al.'s networks are judged on unseen combinations, which only a grid holds out."""
+    settings, labels = model.settings, model.labels
+    if settings.grid.is_on or not labels.poses or len(labels.categories) < 2 or settings.data.train_on_all:
+        return []
+    return [
+        "This run held out no combination of category and pose, so it has no scores on unseen ones. For those, "
+        f"train with --recipe grid-quick --method {settings.method}, or add --set unseen_cells=true."
+    ]
 
 
 def _caveats(views: Views) -> list[str]:

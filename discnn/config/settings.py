@@ -138,6 +138,7 @@ class LossSettings(Section):
 
 class TrainSettings(Section):
     batch: Annotated[int, Field(ge=2, le=65536)] = 32
+    pairs_per_object: Count = 1
     share_views: bool = False
     blocks: Count = 8
     steps: Count | None = None

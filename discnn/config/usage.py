@@ -135,6 +135,10 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "backgrounds roll_degrees tilt_degrees other_objects occlusion other_views studio_views lookalikes": (
         Need(lambda run: run.settings.made.made_views, "it is for synthetic views, as in --recipe clutter"),
     ),
+    "pairs_per_object": (
+        Need(lambda run: run.scheme or "rotation" in run.terms, _PAIRS.reason),
+        Need(lambda run: not run.settings.train.share_views, "share_views draws its own groups"),
+    ),
     "blocks": (Need(lambda run: run.settings.train.share_views, "share_views is off"),),
     "final_lr": (Need(lambda run: run.settings.train.schedule != "constant", "the schedule is constant"),),
     "shift zoom rotate_degrees flip brightness contrast saturation": (

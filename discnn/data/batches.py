@@ -13,7 +13,7 @@ from discnn.config.methods import METHODS
 from discnn.config.settings import Settings
 from discnn.data.augmentation import draw
 from discnn.data.dataset import Data
-from discnn.data.samplers import NO_PARTNER, PairSampler, TieSampler
+from discnn.data.samplers import NO_PARTNER, ObjectSampler, PairSampler, TieSampler
 from discnn.data.view_sharing import BlockSampler, linked
 from discnn.losses import UNLABELLED, Targets, sample_counts
 from discnn.models.heads import Labels
@@ -152,6 +152,9 @@ class Batches:
         singles, block = np.flatnonzero(labelled), train.batch // train.blocks
         if train.share_views and block > 1 and len(pairs):
             self.sampler = BlockSampler(pairs, train.batch, block, settings.seed, singles)
+        elif train.pairs_per_object > 1:
+            together = train.pairs_per_object
+            self.sampler = ObjectSampler(pairs, train.batch, self._object, together, settings.seed, singles)
         else:
             self.sampler = PairSampler(pairs, train.batch, settings.seed, singles)
 

@@ -53,6 +53,29 @@ def _order(seed: int, epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng([seed, 2, epoch]).permutation(count)
 
 
+class ObjectSampler(PairSampler):
+    """Draws like ``PairSampler``, each pair once an epoch, but in runs of ``together`` random pairs of one object.
+
+    The two views of a pair are neighbours in one sequence. The others of the run show a contrastive loss the same
+    object from afar and in other sequences. ``objects`` has an integer for each manifest row.
+    """
+
+    def __init__(
+        self, pairs: Pairs, batch: int, objects: np.ndarray, together: int, seed: int, singles: np.ndarray
+    ) -> None:
+        super().__init__(pairs, batch, seed, singles)
+        self._objects, self._together = objects[self._samples[0]], together
+        self._epoch: tuple[int, np.ndarray] | None = None
+
+    def _chosen(self, epoch: int, places: np.ndarray) -> np.ndarray:
+        if (known := self._epoch) is None or known[0] != epoch:
+            order = _order(self.seed, epoch, len(self._objects))
+            by_object, runs = order[np.argsort(self._objects[order], kind="stable")], np.arange(len(order))
+            turns = np.random.default_rng([self.seed, 15, epoch]).permutation(len(order))[runs // self._together]
+            self._epoch = known = epoch, by_object[np.argsort(turns, kind="stable")]
+        return known[1][places]
+
+
 class TieSampler:
     """Draws each of ``rows`` in turn, with a random partner among them: the same group in another pose.
 

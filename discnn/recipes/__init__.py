@@ -10,12 +10,13 @@ from pairs.errors import InputError, unknown
 from pairs.io.tables import read_toml
 
 _FOLDER = Path(__file__).parent
+DEFAULT = "standard"
 RECIPES = sorted(path.stem for path in _FOLDER.glob("*.toml"))
 # What a run's config.toml holds besides settings. It can therefore serve as a recipe.
 _RECORDS = ("format_version", "source", "versions")
 
 
-def resolve(recipe: str | Path = "quick", /, **overrides: object) -> Settings:
+def resolve(recipe: str | Path = DEFAULT, /, **overrides: object) -> Settings:
     """The settings of a recipe, with some changed.
 
     Args:

@@ -42,7 +42,7 @@ def train(
         source: A folder or manifest, a DataFrame with a manifest's columns, or a torch Dataset whose items are
             dicts with ``image`` and any manifest columns.
         out: The run folder to create.
-        recipe: A built-in recipe's name or a TOML file. The default is ``quick``, or the run's own with ``resume``.
+        recipe: A built-in recipe's name or a TOML file. The default is ``standard``, or the run's own with ``resume``.
         resume: Continue the run in ``out``, if there is one.
         settings: Any setting by name, such as ``steps=400`` or ``losses={"tie": 0.3}``.
 

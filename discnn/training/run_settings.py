@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from discnn.config.settings import Settings
-from discnn.recipes import resolve
+from discnn.recipes import DEFAULT, resolve
 from discnn.run import Run
 
 
@@ -18,7 +18,10 @@ def run_settings(
     if resume and recipe is None and Run(out).config.exists():
         return Run.open(out).read_settings(**given, **({"start": str(parent.absolute())} if parent else {}))
     if parent is None:
-        return resolve(recipe or "quick", **given)
+        settings = resolve(recipe or DEFAULT, **given)
+        if settings.recipe == DEFAULT and settings.network.freeze and "pooled_stages" not in given:
+            return settings.changed(pooled_stages=None)  # they would stay untrained
+        return settings
     from discnn.training.finetune import finetune_settings
 
     return finetune_settings(parent, source, recipe, given)

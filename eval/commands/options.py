@@ -9,15 +9,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 _RECIPES = (
-    "quick (a small network, for a laptop), best (the same, trained longer), pretrained (on a frozen backbone), "
-    "clutter (an encoder for a gallery), another built-in recipe, or a TOML file."
+    "standard (a small network, for a laptop), best (the same, trained longer), quick (with the published loss), "
+    "pretrained (on a frozen backbone), clutter (an encoder for a gallery), another built-in recipe, or a TOML file."
 )
 
 Source = Annotated[Path, Argument(help="A folder of images or videos, a CSV or TSV manifest, or a text file of paths.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder, as train writes it.")]
 RunOrModel = Annotated[Path, Argument(metavar="RUN", help="A run folder, or its model.safetensors alone.")]
 Format = Annotated[str | None, Option(help="The source's layout, such as classes or objects. Default: detected.")]
-Recipe = Annotated[str | None, Option(help=f"{_RECIPES} Default: quick.")]
+Recipe = Annotated[str | None, Option(help=f"{_RECIPES} Default: standard.")]
 Scheme = Annotated[str | None, Option(help="Which views to pair: neighbours, gaps:5,10 or ilab-7, -11, -18, -56.")]
 Size = Annotated[int | None, Option(help="Image side in pixels.")]
 TestInstances = Annotated[str | None, Option(metavar="FILE", help="Test objects, as in testinstance_ids.txt.")]
@@ -46,7 +46,7 @@ Turn = Annotated[float | None, Option(metavar="DEGREES", help="Each sequence tur
 def _training_options(
     *,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
-    recipe: Annotated[str | None, Option(help=f"{_RECIPES} Default: quick, or the fine-tuned run's.")] = None,
+    recipe: Annotated[str | None, Option(help=f"{_RECIPES} Default: standard, or the fine-tuned run's.")] = None,
     method: Annotated[
         str | None, Option(help="discnn, baseline, shared, split-1 to split-3, separate, tied or pooled.")
     ] = None,

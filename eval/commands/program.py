@@ -22,7 +22,7 @@ A RUN is a folder with a trained model and its scores, from `train`.
 """
 _JOBS = {
     "Recognise your own objects, with a gallery": ("gallery", "identify", "detect", "serve"),
-    "Train a model": ("demo", "train", "finetune", "study"),
+    "Train a model": ("demo", "train", "finetune", "study", "paper"),
     "Use a trained model": ("predict", "retrieve", "embed"),
     "Take a gallery or a model to another machine": ("export",),
     "Measure a gallery or a model": ("evaluate", "score", "report", "neurons"),

@@ -31,7 +31,7 @@ class Case(NamedTuple):
     labels: dict[str, Scalar]
     settings: dict[str, object]
 
-    def folder_name(self, seed: int) -> str:
+    def folder_name(self, seed: int | str) -> str:
         name = "_".join(f"{key}-{value}" for key, value in self.labels.items())
         plain = re.sub(r"[^\w.-]+", "-", name).lower()[:120]
         # Two names that differ only in what a folder name cannot hold must not share a folder.

@@ -22,6 +22,8 @@ from pairs.io.progress import console, warn
 from pairs.io.tables import write_table
 
 _MOST_LEVELS = 5
+# In the path of a run to start from, this stands for the seed of the run that starts from it.
+SEED = "{seed}"
 
 
 class Summary(NamedTuple):
@@ -76,7 +78,7 @@ def _job(plan: Plan, case: Case, seed: int, out: Path) -> Job:
     settings = resolve(plan.recipe, **case.settings, seed=seed)
     if settings.data.test_instances and "trial" not in case.settings:
         settings = settings.changed(trial=seed + 1)
-    start, parent = settings.start, None
+    start, parent = settings.start and settings.start.replace(SEED, str(seed)), None
     if start in METHODS:
         own = flatten(plan.pretrain, "the study's [pretrain]")
         network = {name: value for name, value in settings.flat().items() if name in NETWORK_KEYS}

@@ -30,7 +30,7 @@ def mat(number: int, rng: Generator) -> np.ndarray:
 
 
 def printed_map(number: int, rng: Generator) -> np.ndarray:
-    """A town's map, as iLab's toys stand on. Each number is one print, so a map does not tell which toy stands on it."""
+    """A town's map, as iLab's toys stand on. Each number is one print, so it does not tell which toy stands on it."""
     own, side = np.random.default_rng([25, number]), 2 * _SIDE
     land = cv2.resize(blotches(int(own.integers(4, 9)), own) + 0.3 * blotches(24, own), (side, side))
     colours = (_MAP_COLOURS + own.normal(0, 18, _MAP_COLOURS.shape)) * own.uniform(0.6, 1.05)

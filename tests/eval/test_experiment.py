@@ -7,12 +7,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import discnn
+from discnn.run import Run
 from eval.experiment import evaluate, train
 from eval.retrieve import retrieve
 from pairs.errors import InputError
 from pairs.images import Framing, load
 from pairs.render import render
-from tests.toys import make_toys, tiny
+from tests.toys import TINY, make_toys, tiny
 
 
 def test_a_run_has_its_files_and_the_keys_that_apply(trained):
@@ -142,3 +143,27 @@ def test_a_finished_run_without_its_checkpoint_is_not_trained_over(trained, toys
     shutil.copytree(trained.folder, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint.pt"))
     with pytest.raises(InputError, match="is finished"):
         train(toys, tmp_path / "run", trained.read_settings(), resume=True)
+
+
+def test_shared_with_no_grid_says_how_to_score_unseen_combinations(toys, tmp_path, command):
+    flags = [word for name, value in TINY.items() for word in ("--set", f"{name}={value}")]
+
+    def run(name, *more):
+        code, _, said = command(
+            "train", toys / "views.csv", "--method", "shared", "--out", tmp_path / name, *flags, *more
+        )
+        assert code == 0, said
+        return " ".join(said.split()), Run(tmp_path / name).read_metrics()
+
+    said, metrics = run("plain")
+    assert "--recipe grid-quick --method shared" in said and "unseen_geomean" not in metrics
+    for advice in (["--recipe", "grid-quick"], ["--set", "unseen_cells=true"]):
+        said, metrics = run(advice[1], *advice)
+        assert "held out no combination" not in said and "unseen_geomean" in metrics
+
+
+def test_a_run_of_the_earlier_default_resumes_with_its_own_loss(toys, tmp_path, command):
+    run = train(toys / "views.csv", tmp_path, tiny("quick"))
+    before = run.model.read_bytes()
+    assert command("train", toys / "views.csv", "--out", tmp_path, "--resume")[0] == 0
+    assert run.read_settings().loss.tie_weight == 0.1 and run.model.read_bytes() == before

@@ -11,7 +11,7 @@ from discnn.config.settings import AugmentSettings
 from discnn.data.augmentation import augment
 from discnn.data.batches import Batches, find_labels
 from discnn.data.dataset import load_data
-from discnn.data.samplers import PairSampler, TieSampler
+from discnn.data.samplers import ObjectSampler, PairSampler, TieSampler
 from discnn.recipes import RECIPES, resolve
 from pairs.schemes import Pairs
 from tests.toys import tiny
@@ -31,6 +31,26 @@ def test_each_pair_and_single_image_comes_once_an_epoch(pairs, singles, batch):
     assert (right == np.where(left < pairs, left + 100, -1)).all() and (
         label == np.where(left < pairs, left % 3, -1)
     ).all()
+
+
+@given(st.integers(1, 6), st.integers(1, 4), st.integers(2, 3), st.integers(1, 30))
+def test_pairs_come_once_an_epoch_in_runs_of_one_object(objects, runs, together, batch):
+    rows = np.arange(size := objects * runs * together)
+    pairs, owners = Pairs(rows, rows, rows % 3, list("abc")), rows % objects
+    sampler = ObjectSampler(pairs, batch, owners, together, 0, rows[:0])
+    left = np.concatenate([sampler[step][0] for step in range(-(-2 * size // batch))])[: 2 * size]
+    assert sorted(left[:size]) == sorted(left[size:]) == list(rows)
+    assert not np.ptp(owners[left].reshape(-1, together), axis=1).any()
+    assert (sampler[0][0] == ObjectSampler(pairs, batch, owners, together, 0, rows[:0])[0][0]).all()
+
+
+def test_the_default_shows_each_object_in_two_pairs_and_its_baseline_does_not(toys):
+    def repeats(method):
+        source, data = batches(toys / "views.csv", tiny("standard", method=method))
+        objects = np.array([data.manifest["object"][source.sampler[step][0]] for step in range(2)])
+        return (objects[:, ::2] == objects[:, 1::2]).mean()
+
+    assert repeats("baseline") < 0.5 < repeats("discnn")
 
 
 def test_tie_partners_share_the_group_and_not_the_pose_and_are_equally_likely():

@@ -12,6 +12,7 @@ from discnn.models.topologies import Network
 from discnn.recipes import resolve
 from discnn.run import Run
 from discnn.training.finetune import copy_weights, finetune_settings
+from discnn.training.run_settings import run_settings
 from eval.experiment import train
 from pairs.errors import InputError
 from pairs.manifest import normalise
@@ -148,3 +149,11 @@ def test_detectors_are_copied_by_stage():
     old, new = (network("grid-quick", 0, method="tied", pooled_stages=stages) for stages in ("1,2", "0,2"))
     done = copy_weights(old, new)
     assert "pooled.detectors.0.0.weight" in done.new and "pooled.detectors.2.0.weight" in done.loaded
+
+
+def test_the_default_recipe_still_freezes_a_pretrained_backbone(toys, tmp_path):
+    def network(**given):
+        return run_settings(toys, tmp_path, None, {"backbone": "timm/resnet18.a1_in1k", **given}, False, None).network
+
+    assert network().pooled_stages and network(freeze=True).object_code
+    assert network(freeze=True).pooled_stages is None

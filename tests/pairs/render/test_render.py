@@ -79,7 +79,8 @@ def test_rgbd_labels_agree_with_the_names():
 
 @pytest.mark.parametrize(("seed", "scene"), [(0, "turntable"), (1, "turntable"), (0, "fleet")])
 def test_paint_and_background_say_nothing_of_the_category(seed, scene):
-    toys = {shot.setup for shot in plan("ilab", None, seed, toys=scene)}
+    backgrounds = turntable.TOYS[scene].backgrounds
+    toys = {shot.setup for shot in plan("ilab", None, seed, toys=scene, backgrounds=backgrounds)}
     for factor in (lambda toy: toy.background, lambda toy: toy.trim, lambda toy: toy.paint):
         counts = [
             Counter(factor(toy) for toy in toys if toy.category == name) for name in turntable.TOYS[scene].builders

@@ -1,0 +1,1 @@
+"""A paper in one command: its claims, the studies that test them, and one page."""
