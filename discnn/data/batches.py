@@ -40,7 +40,7 @@ def find_labels(data: Data, settings: Settings) -> Labels:
     if not categories and not transformations and not has_rotation:
         raise InputError("The training images have neither categories nor objects, so there is nothing to learn.")
     if settings.topology == "object-code" and not (has(train, "object") or has(train, "sequence")):
-        raise InputError("object_code needs an object or a sequence column. Add one, or --set object_code=false.")
+        raise InputError("object_code needs an object or a sequence column. Add one, or use --recipe quick.")
     poses = names(column(train, "pose")) if method.pose else []
     has_viewpoint = has_angles and settings.loss.viewpoint != "off" and (method.transformation or method.pose)
     is_turned = has(train, *QUATERNION) or has(train, "azimuth", "roll")  # otherwise viewpoint is all there is
@@ -152,8 +152,7 @@ class Batches:
         singles, block = np.flatnonzero(labelled), train.batch // train.blocks
         if train.share_views and block > 1 and len(pairs):
             self.sampler = BlockSampler(pairs, train.batch, block, settings.seed, singles)
-        elif train.pairs_per_object > 1:
-            together = train.pairs_per_object
+        elif (together := min(train.pairs_per_object, train.batch // ranks // 2)) > 1:  # two objects a process
             self.sampler = ObjectSampler(pairs, train.batch, self._object, together, settings.seed, singles)
         else:
             self.sampler = PairSampler(pairs, train.batch, settings.seed, singles)

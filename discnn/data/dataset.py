@@ -133,7 +133,7 @@ def load_data(source: Readable, settings: Settings) -> tuple[Data, Settings]:
     manifest = split_source(found, settings)
     method, scheme = METHODS[settings.method], data.scheme or found.scheme
     needs_pairs = method.transformation
-    # The baseline samples disCNN's pairs, where there are any, so that it sees the same images in the same order.
+    # The baseline samples disCNN's pairs, where there are any, so that it sees the same images as often.
     follows_pairs = bool(scheme or data.motion) and not method.pose and not settings.grid.is_on and not data.shots
     pairs = Pairs.none()
     if needs_pairs or follows_pairs:

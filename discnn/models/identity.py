@@ -67,7 +67,7 @@ class ObjectEmbedding(nn.Module):
         if units > _MOST_OBJECT_UNITS:
             raise InputError(
                 f"The object embedding would have {units:,} units, and its limit is {_MOST_OBJECT_UNITS:,}. "
-                "Leave pooling on, or --set object_code=false."
+                "Leave pooling on, or turn object_code off, as --recipe quick does."
             )
         self.units, self.correction = units, nn.Parameter(torch.zeros(units, units))
 

@@ -19,8 +19,10 @@ def run_settings(
         return Run.open(out).read_settings(**given, **({"start": str(parent.absolute())} if parent else {}))
     if parent is None:
         settings = resolve(recipe or DEFAULT, **given)
-        if settings.recipe == DEFAULT and settings.network.freeze and "pooled_stages" not in given:
-            return settings.changed(pooled_stages=None)  # they would stay untrained
+        # Frozen, the pooled stages would stay untrained. Another backbone may bring pretrained features to search by.
+        suit = settings.network.backbone == "small" and not settings.network.freeze
+        if settings.recipe == DEFAULT and not suit and "pooled_stages" not in given:
+            return settings.changed(pooled_stages=None)
         return settings
     from discnn.training.finetune import finetune_settings
 

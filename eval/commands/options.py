@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 _RECIPES = (
-    "standard (a small network, for a laptop), best (the same, trained longer), quick (with the published loss), "
+    "standard (a small network, for a laptop), best (slower, for retrieval), quick (with the published loss), "
     "pretrained (on a frozen backbone), clutter (an encoder for a gallery), another built-in recipe, or a TOML file."
 )
 

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from eval.paper.plan import Claim, Row, Side
+from eval.paper.plan import Row, Side
 from eval.study.statistics import Estimate, estimate
 
 Verdict = Literal["yes", "no", "unsettled"]
@@ -13,6 +13,7 @@ Verdict = Literal["yes", "no", "unsettled"]
 class Finding(NamedTuple):
     """In points of a hundred, over the seeds that every run of the row has finished."""
 
+    metric: str
     first: Estimate
     second: Estimate
     gain: Estimate
@@ -26,9 +27,9 @@ def verdict(gain: Estimate, least: float) -> Verdict:
     return "yes" if gain.mean > gain.margin else "no" if gain.mean + gain.margin < least else "unsettled"
 
 
-def finding(claim: Claim, row: Row, results: pd.DataFrame) -> Finding | None:
+def finding(row: Row, results: pd.DataFrame, metric: str, least: float) -> Finding | None:
     """``results`` has a row for each run of the row's study. None if no seed has all the scores."""
-    if (metric := row.metric or claim.metric) not in results:
+    if metric not in results:
         return None
     scores = 100 * results.pivot(index="seed", columns="variant", values=metric)[list(set(row.variants))].dropna()
 
@@ -37,4 +38,4 @@ def finding(claim: Claim, row: Row, results: pd.DataFrame) -> Finding | None:
 
     first, second = values(row.first), values(row.second)
     before, after, gain = map(estimate, (first, second, second - first))
-    return Finding(before, after, gain, verdict(gain, claim.least)) if before and after and gain else None
+    return Finding(metric, before, after, gain, verdict(gain, least)) if before and after and gain else None

@@ -1,41 +1,34 @@
 """A paper's ``report.html`` and ``claims.csv``: one table a claim, with the paper's figures beside ours."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Collection
 
 import pandas as pd
 
 from eval.paper.findings import Finding, finding
+from eval.paper.folder import Folder
 from eval.paper.plan import Claim, Paper, Row
 from eval.report.page import write_page
-from eval.study.plan import Plan
-from pairs.io.tables import printable, write_table
+from pairs.io.tables import write_table
 
 PAGE, TABLE = "report.html", "claims.csv"
 
 
-def write_paper(
-    out: Path, paper: Paper, given: Mapping[str, Path], plans: Mapping[str, Plan], results: Mapping[str, pd.DataFrame]
-) -> None:
-    """``plans`` are those of the studies that have data, and ``results`` of those that have run."""
+def write_paper(folder: Folder, paper: Paper, planned: Collection[str]) -> None:
+    """Show every study that the folder holds. ``planned`` are those that this command has data for."""
+    results, records = folder.results(), folder.records
 
-    def images(study: str) -> str:
-        data = paper.studies[study].data
-        if data in given:
-            return printable(given[data].name)
-        return f"rendered {paper.data[data].stand_in}" if study in plans else ""
+    def found(claim: Claim, row: Row) -> Finding | None:
+        if row.study not in results:
+            return None
+        return finding(row, results[row.study], records[row.study].metric or row.metric or claim.metric, claim.least)
 
-    claims = [
-        (
-            claim,
-            [(row, finding(claim, row, results[row.study]) if row.study in results else None) for row in claim.rows],
-        )
-        for claim in paper.claims
-    ]
-    rows = [_flat(claim, row, images(row.study), found) for claim, own in claims for row, found in own if found]
-    write_table(pd.DataFrame(rows), out / TABLE)
+    claims = [(claim, [(row, found(claim, row)) for row in claim.rows]) for claim in paper.claims]
+    rows = [_flat(claim, row, records[row.study].images, one) for claim, own in claims for row, one in own if one]
+    write_table(pd.DataFrame(rows), folder.out / TABLE)
     failed = {name: int((table["status"] == "failed").sum()) for name, table in results.items()}
-    write_page(out / PAGE, "paper.html", paper=paper, claims=claims, images=images, plans=plans, failed=failed)
+    write_page(
+        folder.out / PAGE, "paper.html", paper=paper, claims=claims, records=records, planned=planned, failed=failed
+    )
 
 
 def _flat(claim: Claim, row: Row, images: str, found: Finding) -> dict[str, object]:
@@ -44,7 +37,7 @@ def _flat(claim: Claim, row: Row, images: str, found: Finding) -> dict[str, obje
         "claim": claim.title,
         "row": row.label,
         "data": images,
-        "metric": row.metric or claim.metric,
+        "metric": found.metric,
         "paper_first": first,
         "paper_second": second,
         "first": round(found.first.mean, 2),

@@ -19,9 +19,13 @@ class _Table(BaseModel):
 
 
 class Dataset(_Table):
-    """One of the paper's datasets, and the render that stands in for it. With none, its rows need ``--data``."""
+    """One of the paper's datasets, and the render that stands in for it. With none, its rows need ``--data``.
+
+    ``metric`` replaces the claims' own on the dataset itself, and not on its stand-in.
+    """
 
     name: str
+    metric: str | None = None
     stand_in: str | None = None
 
 

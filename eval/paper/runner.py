@@ -4,21 +4,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from discnn.config.overrides import flatten, parse_assignments, split_assignments
+from discnn.data.dataset import read_subset
+from discnn.data.splitting import trial_objects
 from discnn.recipes import resolve
+from eval.paper.folder import Folder, Record
 from eval.paper.page import PAGE, TABLE, write_paper
 from eval.paper.plan import Paper
 from eval.study.plan import Case, Plan
 from eval.study.runner import SEED, run_study
 from pairs.errors import InputError, some, unknown
-from pairs.io.files import is_hidden
 from pairs.io.progress import console
+from pairs.io.tables import printable
 from pairs.readers import source_path
 from pairs.render import render
-
-_RENDERS = "renders"
 
 
 class Summary(NamedTuple):
@@ -55,16 +54,25 @@ def run_paper(
     if not plans:
         first = {paper.studies[one.pretraining].data for one in paper.studies.values() if one.pretraining}
         raise InputError(f"These runs start from pretrained networks, so --full also needs --data {min(first)}=PATH.")
-    _require_own(out, paper)
-    results: dict[str, pd.DataFrame] = {}
     for name, plan in plans.items():
-        source = given.get(role := paper.studies[name].data) or _stand_in(paper, role, out)
+        if source := given.get(paper.studies[name].data):  # a mistake in the last dataset is not to wait for hours
+            settings = resolve(plan.recipe, **plan.cases()[0].settings).data
+            trial_objects(settings)
+            read_subset(source, settings)
+    folder, finished, failed = Folder(out, paper.title), 0, 0
+    for name, plan in plans.items():
+        role = paper.studies[name].data
+        source = given.get(role) or _stand_in(paper, role, out)
         console.print(f"Study {name}, on {source}.")
-        table = run_study(plan, source, out / name).results
-        results[name] = pd.read_csv(table)
-        write_paper(out, paper, given, plans, results)
-    status = pd.concat(results.values())["status"]
-    return Summary(int((status == "done").sum()), int((status != "done").sum()), str(out / TABLE), str(out / PAGE))
+        done = run_study(plan, source, out / name)
+        finished, failed = finished + done.finished, failed + done.failed
+        images = printable(source.name) if role in given else f"rendered {source.name}"
+        recipe = ", ".join([plan.recipe, *(f"{key} {printable(value)}" for key, value in plan.set.items())])
+        folder.add(
+            name, Record(images=images, recipe=recipe, metric=paper.data[role].metric if role in given else None)
+        )
+        write_paper(folder, paper, plans)
+    return Summary(finished, failed, str(out / TABLE), str(out / PAGE))
 
 
 def _given_sources(paper: Paper, data: Iterable[str]) -> dict[str, Path]:
@@ -87,11 +95,7 @@ def _changes(paper: Paper, assignments: Iterable[str]) -> dict[str, dict[str, ob
     for key, value in split_assignments(assignments).items():
         name, _, own = key.lower().partition(".")
         asked[name if name in paper.data else ""].append(f"{own if name in paper.data else key}={value}")
-    changes = {name: parse_assignments(asked[""]) | parse_assignments(asked[name]) for name in paper.data}
-    compared = {key for variant in paper.variants.values() for key in variant}
-    if clash := compared & {key for own in changes.values() for key in own}:
-        raise InputError(f"The claims compare values of {some(sorted(clash))}, so --set cannot. Use `discnn study`.")
-    return changes
+    return {name: parse_assignments(asked[""]) | parse_assignments(asked[name]) for name in paper.data}
 
 
 def study_plan(
@@ -103,6 +107,8 @@ def study_plan(
     variants = []
     for variant in paper.variants_of(name):
         settings = dict(paper.variants[variant])
+        if clash := sorted(settings.keys() & changes.keys()):
+            raise InputError(f"The claims compare values of {some(clash)}, so --set cannot. Use `discnn study`.")
         rate = study.rates.get(variant, study.rates.get(str(settings["method"])))
         if rate and not full and "lr" not in changes:
             settings["lr"] = rate
@@ -119,17 +125,7 @@ def study_plan(
     return plan
 
 
-def _require_own(out: Path, paper: Paper) -> None:
-    """The page and the table are overwritten, so they may only lie beside this paper's studies."""
-    if out.is_file():
-        raise InputError(f"{out} is a file. Choose another --out.")
-    names = {path.name for path in out.iterdir() if not is_hidden(path.name)} if out.exists() else set()
-    has_studies = any((out / name / "study.toml").exists() for name in paper.studies)
-    if not has_studies and names - {_RENDERS, *paper.studies}:
-        raise InputError(f"{out} is not empty and holds none of this paper's studies. Choose another --out.")
-
-
 def _stand_in(paper: Paper, data: str, out: Path) -> Path:
     name = str(paper.data[data].stand_in)
     options: dict[str, Any] = paper.renders[name]
-    return render(out / _RENDERS / name, **options).parent
+    return render(out / "renders" / name, **options).parent

@@ -147,7 +147,7 @@ def _takes(
     def several(name: str, wanted: int, every: bool = False) -> list[int]:
         values, first = factors.of(name, drawn).values, factors.deal(name, drawn, key, index)
         if wanted > len(values):
-            raise InputError(f"--{name}s {wanted} is more than the {len(values)} that the factors allow.")
+            raise InputError(f"--{name}s {wanted} is more than the {len(values)} that the factors allow. Pass fewer.")
         return np.roll(values, -values.index(first))[: None if every else wanted].tolist()
 
     for name in ("paint", "trim"):

@@ -164,6 +164,6 @@ def test_shared_with_no_grid_says_how_to_score_unseen_combinations(toys, tmp_pat
 
 def test_a_run_of_the_earlier_default_resumes_with_its_own_loss(toys, tmp_path, command):
     run = train(toys / "views.csv", tmp_path, tiny("quick"))
-    before = run.model.read_bytes()
+    before = run.read_settings()
     assert command("train", toys / "views.csv", "--out", tmp_path, "--resume")[0] == 0
-    assert run.read_settings().loss.tie_weight == 0.1 and run.model.read_bytes() == before
+    assert discnn.load(run).settings.loss == run.read_settings().loss == before.loss != tiny("standard").loss

@@ -155,5 +155,11 @@ def test_the_default_recipe_still_freezes_a_pretrained_backbone(toys, tmp_path):
     def network(**given):
         return run_settings(toys, tmp_path, None, {"backbone": "timm/resnet18.a1_in1k", **given}, False, None).network
 
-    assert network().pooled_stages and network(freeze=True).object_code
+    assert network(backbone="small").pooled_stages and network(freeze=True).object_code
     assert network(freeze=True).pooled_stages is None
+
+
+def test_freezing_a_default_run_keeps_its_pooled_stages_only_where_the_recipe_has_some(toys, tmp_path):
+    parent = train(toys / "views.csv", tmp_path, tiny("standard", steps=2)).folder
+    kept = [finetune_settings(parent, toys, recipe, {"freeze": True}).network for recipe in (None, "best", "quick")]
+    assert [network.pooled_stages for network in kept] == [(2,), (2,), None]

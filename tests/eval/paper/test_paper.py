@@ -7,7 +7,7 @@ from discnn.recipes import resolve
 from discnn.run import Run
 from eval.paper import runner
 from eval.paper.findings import finding, verdict
-from eval.paper.plan import PAPERS, Claim, Row, read_paper
+from eval.paper.plan import PAPERS, Row, read_paper
 from eval.study.statistics import Estimate
 from pairs.errors import InputError
 from tests.toys import TINY, contents, make_toys
@@ -52,12 +52,11 @@ def test_a_lead_is_compared_seed_by_seed_where_all_four_runs_finished():
     results = pd.DataFrame(rows, columns=["variant", "seed", "score"])
     results.loc[4, "score"] = None  # a's last seed failed
     row = Row(label="", study="", first=("a", "b"), second=("c", "d"))
-    claim = Claim(title="", about="", metric="score", columns=("", ""), least=2, rows=[row])
-    found = finding(claim, row, results.sample(frac=1, random_state=0))
+    found = finding(row, results.sample(frac=1, random_state=0), "score", 2)
     low, high = stats.ttest_rel(100 * (c - d)[:4], 100 * (a - b)[:4]).confidence_interval()
     assert found.gain == pytest.approx(((low + high) / 2, (high - low) / 2, 4))
     assert found.first.mean == pytest.approx(100 * (a - b)[:4].mean())
-    assert finding(claim.model_copy(update={"metric": "other"}), row, results) is None
+    assert finding(row, results, "other", 2) is None
 
 
 def test_fine_tuning_starts_from_the_run_of_its_seed_and_a_repeat_trains_nothing(toys, tmp_path):
@@ -82,6 +81,12 @@ def test_fine_tuning_starts_from_the_run_of_its_seed_and_a_repeat_trains_nothing
     before = contents(out / "ilab/runs")
     assert runner.run_paper(paper, out, data, settings, seeds=2)[:2] == (8, 0)
     assert contents(out / "ilab/runs") == before
+    claims = (out / "claims.csv").read_bytes()
+    with pytest.raises(InputError, match="holds a study of"):
+        runner.run_paper(paper, out, [data[0], f"rgbd={toys}"], settings, seeds=2)
+    with pytest.raises(InputError, match="holds the results of disCNN"):
+        runner.run_paper(read_paper("madan"), out)
+    assert (out / "claims.csv").read_bytes() == claims
 
 
 def test_the_command_renders_a_stand_in_and_says_what_the_other_rows_need(tmp_path, command, monkeypatch):
@@ -115,7 +120,13 @@ def test_bad_options_are_refused_before_anything_is_written(options, message, tm
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("file", ["report.html", "cars/study.toml"])
+def test_a_mistake_in_the_last_dataset_is_found_first(toys, tmp_path):
+    with pytest.raises(InputError, match="nowhere"):
+        runner.run_paper(read_paper("zhao"), tmp_path, [f"rgbd={toys}"], ["rgbd.test_instances=nowhere.txt"])
+    assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize("file", ["report.html", "eth80/study.toml"])
 def test_a_folder_of_other_work_is_left_alone(file, tmp_path):
     (tmp_path / file).parent.mkdir(exist_ok=True)
     (tmp_path / file).write_text("mine")
