@@ -56,10 +56,8 @@ def finetune_settings(parent: Path, source: Path, recipe: str | None, given: Map
             f"{k}={v}" for k, v in sorted(network.items()) if v != asked[k] and k not in [*given, "hub_config"]
         ]:
             console.print(f"The network is that of {parent}, not the recipe's: {', '.join(other)}.")
-    if (
-        settings.network.freeze and settings.network.pooled_stages and "pooled_stages" not in given
-    ):  # new ones would stay untrained
-        return settings.changed(pooled_stages=own["pooled_stages"])
+    if settings.network.freeze and settings.network.pooled_stages and "pooled_stages" not in given:
+        return settings.changed(pooled_stages=own["pooled_stages"])  # new ones would stay untrained
     return settings
 
 

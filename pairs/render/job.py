@@ -43,7 +43,7 @@ def render(
 
     That file is written once the folder holds every image, and so by the last of several shards.
     """
-    rig = {"layout": layout, "lights": lights, "backgrounds": backgrounds}
+    rig: dict[str, Any] = {"layout": layout, "lights": lights, "backgrounds": backgrounds}
     rig = {name: value for name, value in rig.items() if value is not None}
     _check(scene=scene, size=size, images=images, seed=seed, samples=samples, up=up, variant=variant, **rig)
     if rig and scene not in turntable.TOYS:
