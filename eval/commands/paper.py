@@ -19,7 +19,7 @@ def paper(
             "for madan. Repeatable.",
         ),
     ] = None,
-    seeds: Annotated[int | None, Option(help="Run each case with seeds 0 to N-1. Default: 5 to 10.")] = None,
+    seeds: Annotated[int | None, Option(help="Run each case with seeds 0 to N-1. Default: 5 to 18.")] = None,
     full: Annotated[bool, Option("--full", help="Train the paper's own networks, on --data. It needs a GPU.")] = False,
     assignments: Annotated[
         list[str] | None,

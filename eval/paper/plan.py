@@ -38,6 +38,7 @@ class Study(_Table):
 
     data: str
     seeds: int | None = None
+    more_seeds: dict[str, int] = {}
     small: dict[str, object]
     full: dict[str, object]
     rates: dict[str, float] = {}

@@ -118,7 +118,8 @@ def study_plan(
         variants.append({"name": variant, **settings})
     metrics = [row.metric or claim.metric for claim in paper.claims for row in claim.rows if row.study == name]
     fields = {"title": f"{paper.title}: {name}", "recipe": own.pop("recipe"), "set": own, "vary": {"variant": variants}}
-    plan = Plan.model_validate(fields | {"metrics": list(dict.fromkeys(metrics)), "seeds": study.seeds or paper.seeds})
+    counts = {"seeds": study.seeds or paper.seeds, "more_seeds": study.more_seeds}
+    plan = Plan.model_validate(fields | counts | {"metrics": list(dict.fromkeys(metrics))})
     plan = plan.changed(None, seeds, [f"{key}={value}" for key, value in changes.items()], [])
     for case in plan.cases():  # a bad setting is refused before anything is rendered
         resolve(plan.recipe, **case.settings)

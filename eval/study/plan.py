@@ -51,6 +51,8 @@ class Plan(BaseModel):
     metrics: list[str] = []
     set: dict[str, object] = {}
     pretrain: dict[str, object] = {}
+    # How many seeds some named tables of ``vary`` get, where that is more than ``seeds``.
+    more_seeds: dict[str, int] = {}
     vary: dict[str, Annotated[list[Choice], Field(min_length=1)] | Scalar]
 
     def changed(
@@ -68,6 +70,7 @@ class Plan(BaseModel):
         changes = {
             "recipe": recipe or self.recipe,
             "seeds": self.seeds if seeds is None else seeds,
+            "more_seeds": self.more_seeds if seeds is None else {},
             "set": {name: value for name, value in (own | given).items() if name not in lists},
             "vary": {name: values for name, values in self.vary.items() if name not in given} | lists,
         }
@@ -89,10 +92,17 @@ class Plan(BaseModel):
             if part
         ]
 
+    @property
+    def most_seeds(self) -> int:
+        return max([self.seeds, *self.more_seeds.values()])
+
+    def seeds_of(self, case: Case) -> int:
+        return max(self.seeds, *(self.more_seeds.get(str(label), 0) for label in case.labels.values()))
+
     def cases(self) -> list[Case]:
         """Every combination. The first key changes fastest, so that compared runs are trained one after the other."""
         options = {key: values if isinstance(values, list) else [values] for key, values in self.vary.items()}
-        count = self.seeds
+        count = self.most_seeds
         for key, values in options.items():
             count *= len(values)
             if len({str(_label(key, value)) for value in values}) < len(values):

@@ -1,5 +1,6 @@
 """Running a study, and resuming a stopped one."""
 
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,8 @@ def run_study(plan: Plan, source: Path, out: Path, pretrain: Path | None = None)
     if not plan.vary:
         raise InputError("Nothing is left to vary. Add a [vary] table or --vary KEY=A,B.")
     plan = _with_levels(plan, source)
-    jobs = [_job(plan, case, seed, out) for seed in range(plan.seeds) for case in plan.cases()]
+    each = product(range(plan.most_seeds), plan.cases())
+    jobs = [_job(plan, case, seed, out) for seed, case in each if seed < plan.seeds_of(case)]
     if any(job.parent for job in jobs) and pretrain is None:
         raise InputError("This study starts from networks trained on other images. Name those with --pretrain SOURCE.")
     sources = [(source, jobs[0].settings)]

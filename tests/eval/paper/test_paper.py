@@ -35,7 +35,7 @@ def test_each_row_compares_different_runs_that_a_study_trains(name, full, tmp_pa
             before = paper.studies[study].pretraining
             parent = runs[before, paper.variants[variant]["start"]]
             assert (settings.network, settings.data.size) == (parent.network, parent.data.size)
-            assert plans[study].seeds <= plans[before].seeds
+            assert plans[study].seeds <= plans[before].more_seeds[paper.variants[variant]["start"]]
 
 
 @pytest.mark.parametrize(

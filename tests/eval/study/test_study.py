@@ -135,3 +135,13 @@ def test_a_study_can_vary_a_setting_that_is_a_list(tmp_path):
     )
     stages = [resolve(**case.settings).network.pooled_stages for plan in plans for case in plan.cases()]
     assert stages == [(1,), (1,), (1, 2)]
+
+
+def test_one_value_can_have_more_seeds(toys, tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        'seeds = 1\nmore_seeds = { baseline = 2 }\n[vary]\nmethod = ["baseline", "discnn"]'
+    )
+    plan = read_plan(tmp_path / "mine.toml").changed(None, None, SMALL, [])
+    results = pd.read_csv(runner.run_study(plan, toys / "views.csv", tmp_path / "out").results)
+    assert results[["method", "seed"]].to_numpy().tolist() == [["baseline", 0], ["discnn", 0], ["baseline", 1]]
+    assert plan.changed(None, 1, [], []).most_seeds == 1
