@@ -1,7 +1,7 @@
 """A loss of your own, beside disCNN's three.
 
 python examples/own_loss.py PHOTOS RUN
-discnn train PHOTOS --out RUN --import examples/own_loss.py --set losses.spread=0.1
+discnn train PHOTOS --out RUN --recipe quick --import examples/own_loss.py --set losses.spread=0.1
 """
 
 import sys
@@ -16,5 +16,5 @@ def spread(outputs, batch):
 
 
 if __name__ == "__main__":
-    run = discnn.train(sys.argv[1], sys.argv[2], steps=20, size=32, losses={"spread": 0.1})
+    run = discnn.train(sys.argv[1], sys.argv[2], "quick", steps=20, size=32, losses={"spread": 0.1})
     print("spread at the last step:", run.read_metrics()["loss_spread"])

@@ -13,6 +13,7 @@ import cli
 from discnn.config.overrides import parse_assignments
 from discnn.losses import LOSSES
 from discnn.recipes import resolve
+from eval.paper.plan import read_paper
 from eval.study.plan import read_plan
 
 ROOT = Path(__file__).parents[1]
@@ -43,7 +44,11 @@ def test_commands_parse_and_name_real_recipes_settings_and_studies():
         typer.main.get_command(cli.app).commands[name].make_context(name, list(words))
         following = list(pairwise(words))
         recipe = dict(following).get("--recipe", "quick")
-        assert resolve(recipe, **parse_assignments(value for flag, value in following if flag == "--set"))
+        settings = [value for flag, value in following if flag == "--set"]
+        if name == "paper":
+            datasets = "|".join(read_paper(words[0]).data)
+            settings = [re.sub(rf"^({datasets})\.", "", one) for one in settings]
+        assert resolve(recipe, **parse_assignments(settings))
         assert name != "study" or read_plan(words[0]).vary
 
 

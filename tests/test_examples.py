@@ -27,8 +27,8 @@ def example(toys, tmp_path, monkeypatch, capsys):
 
 def test_own_loss_ends_lower_than_in_the_same_run_without_it(example, toys, tmp_path):
     spread = example("own_loss.py")
-    only_logged = discnn.train(toys, tmp_path / "without", steps=20, size=32, losses={"spread": 1e-9}).read_metrics()
-    assert 0 < spread < only_logged["loss_spread"] - 0.005
+    only_logged = discnn.train(toys, tmp_path / "without", "quick", steps=20, size=32, losses={"spread": 1e-9})
+    assert 0 < spread < only_logged.read_metrics()["loss_spread"] - 0.005
     assert discnn.Run(tmp_path / "run").read_metrics()["loss_category"] < 0.5  # chance is log(3), or 1.1
 
 

@@ -26,7 +26,7 @@ def warnings(command, toys, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("--set recipe=best", "recipe has no effect: the run uses quick"),
+        ("--set recipe=best", "recipe has no effect: the run uses standard"),
         ("--set train_images=20", "train_images has no effect: there is no grid"),
         ("--set viewpoint=read", "viewpoint has no effect: the source has no azimuths"),
         ("--set fc6=64", "fc6 has no effect: it is for alexnet, not small"),
